@@ -1,0 +1,59 @@
+// How the workflow calls its activities. Temporal never retries them: its retries would leave no history.
+import {
+  ActivityFailure,
+  ApplicationFailure,
+  scheduleActivity,
+  scheduleLocalActivity,
+  TimeoutFailure,
+} from '@temporalio/workflow';
+import {
+  ABORT_ACTIVITY,
+  ATTEMPT_FAILED,
+  SILENCE_MS,
+  WATCH_ACTIVITY,
+  type LastWords,
+  type Report,
+  type RoundRequest,
+  type Stage,
+  type WatchRequest,
+} from './protocol';
+
+/** A report, the last heartbeat of a worker that was lost, or the reason why nothing ran. */
+export type Answer = { report: Report } | { lost: LastWords } | { declined: string };
+
+const retry = { maximumAttempts: 1 };
+/** What a round may take beyond its patience: its slice, its stragglers, and room for a busy machine. */
+const ROUND_ALLOWANCE_MS = 8000;
+const TEN_YEARS = '3650d';
+
+async function answerOf(call: Promise<Report>): Promise<Answer> {
+  try {
+    const report = await call;
+    return report.declined ? { declined: report.declined } : { report };
+  } catch (error) {
+    const cause = error instanceof ActivityFailure ? error.cause : error;
+    if (cause instanceof TimeoutFailure) return { lost: (cause.lastHeartbeatDetails as LastWords | undefined) ?? {} };
+    if (cause instanceof ApplicationFailure && cause.type === ATTEMPT_FAILED)
+      return { report: cause.details![0] as Report };
+    return { declined: cause instanceof Error ? cause.message : 'the activity failed' };
+  }
+}
+
+export function runRound(stage: Stage, request: RoundRequest, local: boolean, summary: string): Promise<Answer> {
+  const options = { retry, summary, startToCloseTimeout: request.patienceMs + ROUND_ALLOWANCE_MS };
+  return answerOf((local ? scheduleLocalActivity : scheduleActivity)<Report>(stage, [request], options));
+}
+
+export function awaitHandlers(taskQueue: string, request: WatchRequest, summary: string): Promise<Answer> {
+  const timeouts = {
+    scheduleToStartTimeout: SILENCE_MS,
+    heartbeatTimeout: SILENCE_MS,
+    startToCloseTimeout: TEN_YEARS,
+  } as const;
+  return answerOf(scheduleActivity<Report>(WATCH_ACTIVITY, [request], { taskQueue, retry, summary, ...timeouts }));
+}
+
+export async function abortHandlers(taskQueue: string, request: WatchRequest): Promise<void> {
+  // If this fails the process is gone, which the activity that awaits its handlers finds out.
+  await scheduleActivity(ABORT_ACTIVITY, [request], { taskQueue, scheduleToCloseTimeout: SILENCE_MS }).catch(() => {});
+}

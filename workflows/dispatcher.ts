@@ -1,0 +1,154 @@
+import { sleep } from '@temporalio/workflow';
+import { abortHandlers, awaitHandlers, runRound, type Answer } from './calls';
+import type { ErrorInfo, Link, Progress, Report } from './protocol';
+import type { Round, Schedule } from './schedule';
+import { asSummary, duration, plural, roundSummary, waitSummary } from './summaries';
+
+const MAX_ROUNDS_AT_ONCE = 8;
+const LOCAL_PATIENCE_MS = 500;
+
+/** Handlers that outlived their round. */
+export interface Watch {
+  queue: string;
+  records: number[];
+  alone: boolean;
+}
+
+const doubling = (firstMs: number, times: number, maxMs: number): number => Math.min(firstMs * 2 ** times, maxMs);
+
+/** Turns the schedule's rounds into activities and timers, and their answers back into the schedule. */
+export class Dispatcher {
+  /** Something has happened since the workflow last looked. */
+  hasNews = false;
+  roundsOut = 0;
+  readonly watches = new Set<Watch>();
+  /**
+   * A local round is cheap, but its outcome is stored only when the workflow task ends. So each task runs
+   * at most one, and whatever follows is an ordinary activity: no round starts before the last is stored.
+   */
+  private local: 'free' | 'running' | 'unstored';
+  private readonly timers = new Set<number>();
+  private readonly aborted = new WeakMap<Watch, number>();
+  private readonly causes = new WeakMap<Progress, ErrorInfo>();
+  private lastTimer = 0;
+  private refusal = { times: 0, until: 0, reason: '' };
+  private emptyRounds = 0;
+  private justLost = false;
+
+  constructor(
+    private readonly link: Link,
+    private readonly since: number,
+    private readonly schedule: Schedule,
+    private readonly onReport: (report: Report) => void,
+    public everLost: boolean,
+  ) {
+    this.local = link.eager ? 'free' : 'unstored';
+  }
+
+  startRounds(): void {
+    while (this.roundsOut < MAX_ROUNDS_AT_ONCE && this.now >= this.refusal.until) {
+      const round = this.schedule.take(this.now);
+      if (!round) break;
+      void this.run(round);
+    }
+  }
+
+  startTimer(): void {
+    const { now, refusal } = this;
+    if (refusal.until > now) {
+      return this.wakeAt(refusal.until, asSummary(`wait ${duration(refusal.until - now)}: ${refusal.reason}`));
+    }
+    const { due, task } = this.schedule.nextDue(now) ?? {};
+    if (due) this.wakeAt(due, waitSummary(due - now, task!.progress, this.causes.get(task!.progress!)));
+  }
+
+  abortCancelled(): void {
+    for (const watch of this.watches) {
+      const records = watch.records.filter((record) => this.schedule.standings.of(record).task.cancelled);
+      if (records.length === (this.aborted.get(watch) ?? 0)) continue;
+      this.aborted.set(watch, records.length);
+      void abortHandlers(watch.queue, { batchId: this.link.batchId, records });
+    }
+  }
+
+  async watch(watch: Watch): Promise<void> {
+    const { queue, records, alone } = watch;
+    this.schedule.checkOut(records);
+    this.watches.add(watch);
+    const summary = `${plural(records.length, 'handler')} still running`;
+    const answer = await awaitHandlers(queue, { batchId: this.link.batchId, records }, summary);
+    this.watches.delete(watch);
+    this.heardFromServer();
+    this.settle(records, 'declined' in answer ? { lost: {} } : answer, alone);
+  }
+
+  /** An event from the server opens a new workflow task, so all that came before it is stored. */
+  heardFromServer(): void {
+    if (this.local === 'unstored') this.local = 'free';
+    this.hasNews = true;
+  }
+
+  private get now(): number {
+    return Math.max(Date.now(), this.lastTimer);
+  }
+
+  private async run(round: Round): Promise<void> {
+    const { stage, records, work, alone } = round;
+    // A local round that kills its worker leaves no trace, so a suspect never gets one.
+    const isSuspect = records.some((record) => this.schedule.standings.of(record).losses);
+    const local = this.local === 'free' && !isSuspect && this.emptyRounds + this.refusal.times === 0;
+    const patienceMs = local ? LOCAL_PATIENCE_MS : doubling(2000, Math.max(0, this.emptyRounds - 1), 20_000);
+    const { link, since, now, everLost: afterLoss } = this;
+    const summary = roundSummary(round, this.justLost);
+    this.justLost = false;
+    this.roundsOut++;
+    if (local) this.local = 'running';
+    const request = { batchId: link.batchId, now, since, patienceMs, alone, afterLoss, work };
+    const answer = await runRound(stage, request, local, summary);
+    this.roundsOut--;
+    if (local) this.local = 'unstored';
+    else this.heardFromServer();
+
+    if ('report' in answer) {
+      this.refusal.times = 0;
+      this.emptyRounds = answer.report.attempts.length > 0 || answer.report.running ? 0 : this.emptyRounds + 1;
+    } else if ('declined' in answer && local) {
+      this.everLost = true;
+    } else if ('declined' in answer) {
+      const { times } = this.refusal;
+      this.refusal = { times: times + 1, until: this.now + doubling(1000, times, 10_000), reason: answer.declined };
+    }
+    this.settle(records, answer, alone && ('report' in answer || ('lost' in answer && answer.lost.begun === true)));
+  }
+
+  private settle(records: number[], answer: Answer, alone: boolean): void {
+    const { schedule } = this;
+    this.hasNews = true;
+    schedule.checkIn(records);
+    if ('lost' in answer) {
+      this.everLost = this.justLost = true;
+      schedule.lose(records, alone);
+      schedule.keepCheckpoints(answer.lost.checkpoints);
+    } else if ('report' in answer) {
+      const { attempts, running } = answer.report;
+      for (const alike of attempts) {
+        schedule.apply(alike, this.now);
+        if (alike.next && alike.error) this.causes.set(alike.next, alike.error);
+      }
+      schedule.keepCheckpoints(running?.checkpoints);
+      if (running) void this.watch({ queue: running.queue, records: running.records, alone });
+      this.onReport(answer.report);
+    }
+  }
+
+  /** Timers are left to fire, never cancelled: cancelling one as it fires can wedge the time-skipping server. */
+  private wakeAt(due: number, summary: string): void {
+    if ([...this.timers].some((pending) => pending <= due)) return;
+    this.timers.add(due);
+    void sleep(due - this.now, { summary }).then(() => {
+      this.timers.delete(due);
+      this.lastTimer = Math.max(this.lastTimer, due);
+      this.heardFromServer();
+    });
+  }
+}

@@ -1,0 +1,57 @@
+import { upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { encodeKeys } from './keys';
+import type { LinkMemo, Report } from './protocol';
+import { toRecordSet } from './record-set';
+import type { Schedule } from './schedule';
+
+export const currentMemo = (): LinkMemo => workflowInfo().memo as unknown as LinkMemo;
+
+type Unfinished = Pick<LinkMemo, 'unfinished' | 'unfinishedRecords' | 'keys'>;
+
+export function describeUnfinished(records: readonly number[], keys: Int32Array): Unfinished {
+  return {
+    unfinished: records.length,
+    unfinishedRecords: toRecordSet(records),
+    keys: encodeKeys(records.map((record) => keys[record])),
+  };
+}
+
+/** Keeps the link's memo true, writing only the fields that changed. */
+export class MemoKeeper {
+  private begun = currentMemo().begun;
+  private paceMs = currentMemo().paceMs;
+  private breakerIsOpen = false;
+
+  constructor(
+    private readonly schedule: Schedule,
+    private readonly keys: Int32Array,
+  ) {}
+
+  get knownPaceMs(): number {
+    return this.paceMs;
+  }
+
+  note({ attempts }: Report): void {
+    this.begun = true;
+    if (attempts.length > 0) this.breakerIsOpen = attempts.some(({ result }) => result === 'breakerOpen');
+    // The first measure is enough for sizing batches, and each change costs a history event.
+    const handled = attempts.find(({ result }) => result === 'handled' || result === 'succeeded');
+    if (handled) this.paceMs ||= Math.ceil(handled.tookMs.reduce((sum, ms) => sum + ms, 1) / handled.tookMs.length);
+  }
+
+  publish(): void {
+    const { schedule } = this;
+    const current = currentMemo();
+    const { unfinished } = schedule.standings;
+    const wanted: Partial<LinkMemo> = {
+      ...(unfinished.length !== current.unfinished && describeUnfinished(unfinished, this.keys)),
+      begun: this.begun,
+      paceMs: this.paceMs,
+      retrying: schedule.count(({ task }) => (task.progress?.attempt ?? 1) > 1),
+      held: schedule.count(({ hold }) => hold),
+      halt: schedule.isStopped ? 'stopped' : this.breakerIsOpen ? 'breaker' : '',
+    };
+    const changes = Object.entries(wanted).filter(([field, value]) => value !== current[field as keyof LinkMemo]);
+    if (changes.length > 0) upsertMemo(Object.fromEntries(changes));
+  }
+}

@@ -1,0 +1,163 @@
+// What crosses between consumer, workflow and activities. All of it is stored in Temporal's history,
+// so a change here must still read what earlier releases wrote.
+
+export const DELIVERY_WORKFLOW = 'ackflowDelivery';
+export const WATCH_ACTIVITY = 'awaitHandlers';
+export const ABORT_ACTIVITY = 'abortHandlers';
+/** The failure type of a round in which an attempt failed. Its first detail is the round's report. */
+export const ATTEMPT_FAILED = 'AttemptFailed';
+/** The failure type of a workflow that finished every record, some as dead letters. */
+export const DEAD_LETTERED = 'DeadLettered';
+
+/** A round starts handlers for this long. It is also about how much work a crash repeats. */
+export const SLICE_MS = 1000;
+/** After the slice, how long a round waits for handlers before it reports them as running. */
+export const STRAGGLER_MS = 500;
+/** A worker that says nothing about its running handlers for this long is taken for dead. */
+export const SILENCE_MS = 12_000;
+/** The most JSON that a round takes or returns. Temporal's limit is 2 MiB, and a batch takes half. */
+export const STATE_BYTES = 256 * 1024;
+
+export type Ordering = 'key' | 'partition' | 'none';
+
+/** Records are named by their position in the batch. A set of them is written `0-99,104`. */
+export type RecordSet = string;
+
+/** The workflow's first argument. The second is the batch itself. */
+export interface Link {
+  format: 1;
+  topic: string;
+  partition: number;
+  firstOffset: string;
+  lastOffset: string;
+  ordering: Ordering;
+  /** The open workflows that held earlier records of these keys, as `epoch/cursor`, oldest first. */
+  after: string[];
+  /** Tells this batch from another that lost the race for the same workflow id. */
+  batchId: string;
+  /** The starting process runs a worker too, and holds the batch in memory. */
+  eager: boolean;
+}
+
+/** What a link tells the consumer and later links. They read it with Describe, which needs no worker. */
+export interface LinkMemo {
+  /** The offset after this link's last record, which is the next link's cursor. */
+  nextOffset: string;
+  /** The batch's size in memory. */
+  bytes: number;
+  /** When the link began; continuing as new leaves it alone. */
+  since: number;
+  unfinished: number;
+  unfinishedRecords: RecordSet;
+  /** Hashes of the unfinished records' keys. It only shrinks, so a stale copy is safe. */
+  keys: string;
+  /** A round has reported. */
+  begun: boolean;
+  /** How long a handler call takes, or 0 while none has finished. */
+  paceMs: number;
+  retrying: number;
+  held: number;
+  /** Why the consumer should hold back. */
+  halt: '' | 'stopped' | 'breaker';
+}
+
+/** Each stage is also the name of the activity that runs it, which is what the Temporal UI shows. */
+export const STAGES = ['handle', 'publishOutput', 'undo', 'deadLetter', 'onDeadLetter', 'release'] as const;
+export type Stage = (typeof STAGES)[number];
+
+export interface ErrorInfo {
+  name: string;
+  message: string;
+  code?: string;
+  /** The name of the error's cause. */
+  cause?: string;
+  stack?: string;
+}
+
+/** Where a record stands between attempts. A record without one has not been tried. */
+export interface Progress {
+  stage: Stage;
+  step?: string;
+  /** The number of the coming attempt. */
+  attempt: number;
+  /** Set once the record no longer holds up its key's handlers. Outputs keep an order of their own. */
+  lane?: 'output' | 'none';
+  /** The activities' own notes, which the workflow only carries. */
+  notes?: object;
+}
+
+export type Ending = 'handled' | 'filtered' | 'discarded' | 'recovered' | 'deadLettered' | 'released';
+
+/** What became of one attempt. */
+export interface Outcome {
+  result: Ending | 'succeeded' | 'failed' | 'postponed' | 'interrupted' | 'breakerOpen';
+  step?: string;
+  attempt: number;
+  error?: ErrorInfo;
+  /** Absent when the record is finished. */
+  next?: Progress;
+  waitMs?: number;
+  /** The record waits for an operator. So does its key, or its whole partition. */
+  hold?: 'key' | 'partition';
+  checkpoint?: unknown;
+}
+
+export interface Task {
+  /** Counts the record's stored outcomes, so that a worker knows an attempt it has already made. */
+  turn: number;
+  progress?: Progress;
+  checkpoint?: unknown;
+  /** Workers lost while they ran this record and nothing else. */
+  crashes?: number;
+  cancelled?: boolean;
+}
+
+export interface RoundRequest {
+  batchId: string;
+  /** Workflow time, which in a time-skipping test runs ahead of the worker's clock. */
+  now: number;
+  since: number;
+  /** How long to wait for a free key or handler slot before reporting nothing. */
+  patienceMs: number;
+  /** Run with nothing else in the process, so that a crash has one suspect. */
+  alone: boolean;
+  /** An earlier round may have run without reporting. */
+  afterLoss: boolean;
+  work: { records: RecordSet; task: Task }[];
+}
+
+/** Attempts with one outcome. The lists run in parallel. */
+export interface Attempts extends Outcome {
+  records: number[];
+  /** Listed unless the records were simply handled. */
+  offsets?: number[];
+  /** Counted from the report's `startedAt`. */
+  startedAfterMs: number[];
+  tookMs: number[];
+}
+
+export type Checkpoints = Record<number, unknown>;
+
+export interface Report {
+  startedAt: string;
+  attempts: Attempts[];
+  /** Handlers still at work, and the private task queue of their process. */
+  running?: { queue: string; records: number[]; checkpoints?: Checkpoints };
+  /** Why this worker ran nothing. */
+  declined?: string;
+}
+
+export interface WatchRequest {
+  batchId: string;
+  records: number[];
+}
+
+/** A heartbeat's details, which reach the workflow if the worker is lost. */
+export interface LastWords {
+  begun?: boolean;
+  checkpoints?: Checkpoints;
+}
+
+/** Operators' signals. Each takes the records it is about, or nothing for all of them. */
+export const SIGNALS = ['retry', 'cancel', 'release'] as const;
+export type SignalName = (typeof SIGNALS)[number];

@@ -1,0 +1,85 @@
+import type { RecordSet, Task } from './protocol';
+import { fromRecordSet, toRecordSet } from './record-set';
+
+/** Never changed in place: records that fare alike share one, which keeps rounds and carried state small. */
+export interface Standing {
+  readonly task: Task;
+  readonly due?: number;
+  readonly hold?: 'key' | 'partition';
+  /** Rounds lost in a row with this record in them. */
+  readonly losses?: number;
+  /** The most records that its next round may hold, while a crash is being narrowed down. */
+  readonly company?: number;
+}
+
+export type SavedStandings = { records: RecordSet; standing: Standing }[];
+
+const UNTRIED: Standing = { task: { turn: 0 } };
+
+/** The standing of each unfinished record of a batch. */
+export class Standings {
+  private readonly byRecord: (Standing | undefined)[];
+  private readonly sizes = new WeakMap<Standing, number>();
+  private open: number[];
+  private someFinished = false;
+
+  constructor(count: number, saved?: SavedStandings) {
+    this.byRecord = new Array<Standing | undefined>(count).fill(saved ? undefined : UNTRIED);
+    for (const { records, standing } of saved ?? []) {
+      for (const record of fromRecordSet(records)) this.byRecord[record] = standing;
+    }
+    this.open = [...this.byRecord.keys()];
+    this.someFinished = saved !== undefined;
+  }
+
+  /** In offset order. */
+  get unfinished(): readonly number[] {
+    if (this.someFinished) this.open = this.open.filter((record) => this.byRecord[record]);
+    this.someFinished = false;
+    return this.open;
+  }
+
+  of(record: number): Standing {
+    return this.byRecord[record]!;
+  }
+
+  finish(records: readonly number[]): void {
+    for (const record of records) this.byRecord[record] = undefined;
+    this.someFinished = true;
+  }
+
+  edit(records: readonly number[], change: (standing: Standing) => Standing): void {
+    for (const [standing, alike] of this.group(records)) {
+      const changed = change(standing);
+      for (const record of alike) this.byRecord[record] = changed;
+    }
+  }
+
+  /** Leaves out finished records. */
+  group(records: readonly number[] = this.unfinished): Map<Standing, number[]> {
+    const groups = new Map<Standing, number[]>();
+    for (const record of records) {
+      const standing = this.byRecord[record];
+      if (standing && !groups.get(standing)?.push(record)) groups.set(standing, [record]);
+    }
+    return groups;
+  }
+
+  /** At least its size as JSON, for which a character outside ASCII can take three bytes. */
+  sizeOf(standing: Standing): number {
+    let size = this.sizes.get(standing);
+    if (size === undefined) {
+      size = JSON.stringify(standing).replace(/[^ -~]/g, '...').length + 32;
+      this.sizes.set(standing, size);
+    }
+    return size;
+  }
+
+  get size(): number {
+    return [...this.group().keys()].reduce((sum, standing) => sum + this.sizeOf(standing), 0);
+  }
+
+  save(): SavedStandings {
+    return [...this.group()].map(([standing, records]) => ({ records: toRecordSet(records), standing }));
+  }
+}
