@@ -33,10 +33,12 @@ const Raw = require('kafkajs/src/network/connection') as new (options: object) =
 const Encoder = require('kafkajs/src/protocol/encoder') as new () => { writeBuffer(bytes: Buffer): unknown };
 const defaultSocketFactory = require('kafkajs/src/network/socketFactory') as () => unknown;
 const apiKeys = require('kafkajs/src/protocol/requests/apiKeys') as Record<string, number>;
-const { createErrorFromCode } = require('kafkajs/src/protocol/error') as { createErrorFromCode(code: number): Error };
+const { createErrorFromCode } = require('kafkajs/src/protocol/error') as {
+  createErrorFromCode: (code: number) => Error;
+};
 const { requests, lookup } = require('kafkajs/src/protocol/requests') as {
   requests: Record<string, Definition>;
-  lookup(versions: Versions): (apiKey: number, definition: Definition) => (args: object) => Exchange;
+  lookup: (versions: Versions) => (apiKey: number, definition: Definition) => (args: object) => Exchange;
 };
 
 export interface SendOptions<T> {
