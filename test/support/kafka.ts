@@ -1,4 +1,6 @@
 // Kafka as another client sees it. This is plain kafkajs, so that ackflow is not its own witness.
+import { readdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { Kafka, logLevel, Partitioners, type Admin, type Message, type Producer } from 'kafkajs';
 import type { Logger } from '../../src/core/logger';
 import type { Header, Slab } from '../../src/core/record';
@@ -17,8 +19,14 @@ export interface StoredRecord {
   headers: Header[];
 }
 
+// kafkajs loads each request's codec on first use, and jest refuses to load anything once one concurrent test has ended.
+const codecs = dirname(require.resolve('kafkajs/src/protocol/requests'));
+for (const file of readdirSync(codecs, { recursive: true, encoding: 'utf8' })) {
+  if (/(request|response)\.js$/.test(file)) jest.requireActual(join(codecs, file));
+}
+
 const CHUNK_BYTES = 500_000;
-const CHUNK_RECORDS = 5_000;
+const CHUNK_RECORDS = 1_000;
 
 const ignore = () => undefined;
 export const silent: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore, child: () => silent };
@@ -132,7 +140,7 @@ function byPartition(rows: { partition: number; offset: string }[]): number[] {
   return rows.toSorted((a, b) => a.partition - b.partition).map(({ offset }) => Number(offset));
 }
 
-/** kafkajs sends all it is given for a partition as one batch, whatever the broker's limit. */
+/** kafkajs makes one batch of all it is given for a partition, whatever the limit, and in quadratic time. */
 function* chunks(messages: Message[]): Generator<Message[]> {
   let chunk: Message[] = [];
   let bytes = 0;
