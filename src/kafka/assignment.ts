@@ -1,5 +1,6 @@
 // Who reads what, in the standard consumer protocol, so that Kafka's tools can describe the group.
 import { AssignerProtocol } from 'kafkajs';
+import { FieldReader } from './fields';
 
 const { MemberAssignment, MemberMetadata } = AssignerProtocol;
 
@@ -30,14 +31,18 @@ export function decodeSubscription(bytes: Buffer): Subscription {
 export function encodeAssignment(partitions: TopicPartition[]): Buffer {
   const assignment = Object.create(null) as Record<string, number[]>; // "constructor" is a legal topic name
   for (const { topic, partition } of partitions) (assignment[topic] ??= []).push(partition);
-  return MemberAssignment.encode({ version: 0, assignment, userData: Buffer.alloc(0) });
+  // User data stops a broker from converting the group to Kafka 4's protocol, which would let any consumer in.
+  return MemberAssignment.encode({ version: 0, assignment, userData: Buffer.from('ackflow') });
 }
 
 export function decodeAssignment(bytes: Buffer): TopicPartition[] {
-  const { assignment = {} } = MemberAssignment.decode(bytes) ?? {};
-  return Object.entries(assignment).flatMap(([topic, partitions]) =>
-    partitions.map((partition) => ({ topic, partition })),
-  );
+  if (bytes.length === 0) return [];
+  const fields = new FieldReader(bytes).skip(2); // kafkajs's decoder would drop a topic named "__proto__"
+  const topics = fields.array(() => {
+    const topic = fields.take(fields.int16()).toString();
+    return fields.array(() => ({ topic, partition: fields.int32() }));
+  });
+  return topics.flat();
 }
 
 /** Deals each topic round its subscribers, starting with whoever has least, so both topics and totals come out even. */

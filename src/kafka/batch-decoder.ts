@@ -52,8 +52,8 @@ export class BatchDecoder {
         throw new Error('the checksum does not match');
       }
       checkOffset(lastOffset + 1);
-      const visible =
-        !this.isHidden(lastOffset) && lastOffset >= this.nextOffset && data.readInt32BE(at + AT.count) > 0;
+      const emptied = end === at + AT.records && data.readInt32BE(at + AT.count) === 0;
+      const visible = !this.isHidden(lastOffset) && lastOffset >= this.nextOffset && !emptied;
       const bytes = visible ? this.appendRecords(slabs, baseOffset, lastOffset) : 0;
       this.at = end;
       // From the header, since compaction removes a batch's last records, or all of them.
@@ -116,14 +116,19 @@ export class BatchDecoder {
         const offset = baseOffset + wire.varint();
         if (!(wire.at < end && end <= limit)) throw new Error('a record runs past the end of its batch');
         if (!(earlier < offset && offset <= lastOffset)) throw new Error('its offsets are out of order');
+        const start = wire.at;
+        // Checked here because a bad body would otherwise be found only after its offset was committed.
+        wire.skipBytes();
+        wire.skipBytes();
+        for (let fields = wire.varint() * 2; fields > 0; fields--) wire.skipBytes();
+        if (wire.at !== end) throw new Error("a record's fields do not add up to its length");
         if (offset >= from) {
           offsets.push(offset);
           timestamps.push(logAppendTime ? baseTimestamp : baseTimestamp + timestampDelta);
-          starts.push(wire.at);
+          starts.push(start);
           ends.push(end);
         }
         earlier = offset;
-        wire.at = end;
       }
       if (wire.at !== limit) throw new Error('it holds more than its header counts');
     } catch (error) {

@@ -2,7 +2,7 @@ import type { KafkaConfig } from 'kafkajs';
 import type { Logger } from '../core/logger';
 import { Admin, type Bounds, type Commit, type NewTopic, type TopicDescription } from './admin';
 import { Cluster } from './cluster';
-import { explain, KafkaError } from './errors';
+import { explain, hasType, KafkaError, messageOf } from './errors';
 import { Fetcher } from './fetcher';
 import { Member, type JoinOptions, type Membership } from './membership';
 import { Publisher, type OutgoingMessage } from './publisher';
@@ -44,6 +44,8 @@ export interface KafkaClient {
 
 const CONNECT_RETRY_MS = 3_000;
 const CONNECT_LIMIT_MS = 9_000;
+/** A broker that expects TLS or a login, or expects neither, gives no reason. */
+const HUNG_UP = /Closed connection|ECONNRESET|before secure TLS|ILLEGAL_SASL_STATE/;
 
 export async function connectKafka(options: KafkaOptions, logger: Logger): Promise<KafkaClient> {
   const cluster = new Cluster(options, logger);
@@ -64,6 +66,7 @@ export async function connectKafka(options: KafkaOptions, logger: Logger): Promi
     join(settings) {
       const member = new Member(cluster, settings, logger.child({ group: settings.group }));
       members.add(member);
+      void member.done.catch(() => undefined).then(() => members.delete(member));
       return member;
     },
     async close() {
@@ -83,5 +86,7 @@ async function identify(cluster: Cluster, { brokers }: KafkaOptions): Promise<st
   await atMost(CONNECT_LIMIT_MS, asking);
   if (clusterId !== undefined) return clusterId;
   cluster.close();
-  throw explain(`connect to Kafka${Array.isArray(brokers) ? ` at ${brokers.join(', ')}` : ''}`, failure);
+  const where = Array.isArray(brokers) && !hasType(failure, 'INVALID_CONFIG') ? ` at ${brokers.join(', ')}` : '';
+  const hint = HUNG_UP.test(messageOf(failure)) ? ' (do kafka.ssl and kafka.sasl match the listener?)' : '';
+  throw explain(`connect to Kafka${where}${hint}`, failure);
 }

@@ -18,6 +18,7 @@ export interface TopicLayout {
 }
 
 const UNKNOWN_TOPIC = 3;
+const HOST_AND_PORT = /^[^\s/@,]+:\d+$/;
 const addressOf = ({ host, port }: Broker): string => `${host}:${port}`;
 
 export class Cluster {
@@ -121,12 +122,9 @@ export class Cluster {
     } catch (error) {
       throw new KafkaError(`kafka.brokers threw: ${messageOf(error)}`, 'NETWORK', true);
     }
-    if (seeds?.length > 0 && seeds.every((seed) => /.:\d+$/.test(seed))) return seeds;
-    throw new KafkaError(
-      `kafka.brokers is ${JSON.stringify(seeds)}, not a list of "host:port"`,
-      'INVALID_CONFIG',
-      false,
-    );
+    if (Array.isArray(seeds) && seeds.length > 0 && seeds.every((seed) => HOST_AND_PORT.test(seed))) return seeds;
+    const shown = String(JSON.stringify(seeds)).replace(/[^"]*@/g, '***@'); // a URL may hold a password
+    throw new KafkaError(`kafka.brokers is ${shown}, not a list of "host:port"`, 'INVALID_CONFIG', false);
   }
 
   private async lookUp(topic: string): Promise<TopicLayout | undefined> {

@@ -13,6 +13,8 @@ const LZ4_MAGIC = 0x184d2204;
 const LZ4_MAX_RATIO = 255;
 const ZSTD_MAGIC = 0xfd2fb528;
 const ZSTD_MAX_BLOCK_BYTES = 128 << 10;
+/** fzstd may misread references that reach further back. Only the "ultra" levels make them. */
+const ZSTD_MAX_WINDOW_BYTES = 32 << 20;
 
 export function decompress(codec: number, data: Buffer): Buffer {
   switch (codec) {
@@ -100,6 +102,9 @@ function unzstd(compressed: Buffer): Buffer {
     checkSize((total += Math.max(bound, declared)));
     // fzstd allocates the whole window and shifts it after each block. Java declares 2 MB for the smallest batch.
     if (windowAt) data[windowAt] = Math.min(data[windowAt], Math.max(Math.ceil(Math.log2(bound)) - 10, 0) << 3);
+    const window = windowAt ? 2 ** (10 + (data[windowAt] >> 3)) * (1 + (data[windowAt] & 7) / 8) : declared;
+    if (window > ZSTD_MAX_WINDOW_BYTES)
+      throw new Error(`its Zstandard window is over ${ZSTD_MAX_WINDOW_BYTES >> 20} MiB`);
   }
   const output = unzstdFrames(data);
   return Buffer.from(output.buffer, output.byteOffset, output.length);

@@ -96,6 +96,7 @@ export class Fetcher {
   private poll(leader: string, poll: Poll, ready: Source[], share: number): void {
     // A request can name a partition only once: of two readers of it, the one that has waited longer goes.
     const distinct = new Map(ready.sort((a, b) => b.watchedAt - a.watchedAt).map((each) => [keyOf(each.reader), each]));
+    if (distinct.size < ready.length) this.schedule(); // the other must not sit out a long poll
     // Only the first partition with data may exceed its byte limit, so the one served longest ago leads.
     const sources = [...distinct.values()].sort((a, b) => a.servedAt - b.servedAt);
     const wanted = sources.map(({ reader: { topic, partition, nextOffset } }) => ({

@@ -134,7 +134,8 @@ export class Generation {
       });
     } catch (error) {
       // A commit is refused for a rebalance only once the next generation is being formed.
-      if (!hasType(error, ...EVICTED, 'REBALANCE_IN_PROGRESS')) throw explain(`commit on topic "${topic}"`, error);
+      const lost = !this.isHeld() || hasType(error, ...EVICTED, 'REBALANCE_IN_PROGRESS');
+      if (!lost) throw explain(`commit on topic "${topic}"`, error);
       this.end();
       throw new ClaimLostError(topic, partition);
     }

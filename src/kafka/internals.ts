@@ -21,6 +21,7 @@ interface Definition {
 interface RawConnection {
   socket?: Socket;
   requestQueue: { pending: unknown[]; scheduleCheckPendingRequests(): void };
+  processData(chunk: Buffer): void;
   connect(): Promise<unknown>;
   authenticate(): Promise<void>;
   isConnected(): boolean;
@@ -86,6 +87,15 @@ export class Connection {
     const queue = this.raw.requestQueue;
     const schedule = queue.scheduleCheckPendingRequests.bind(queue);
     queue.scheduleCheckPendingRequests = () => queue.pending.length > 0 && schedule();
+    // This runs in the socket's listener, where an answer that is not Kafka's would be an uncaught exception.
+    const processData = this.raw.processData.bind(this.raw);
+    this.raw.processData = (chunk) => {
+      try {
+        processData(chunk);
+      } catch {
+        this.close("the answer is not in Kafka's protocol");
+      }
+    };
 
     const handshakeMs = connectionTimeout + (options.sasl ? (options.authenticationTimeout ?? 10_000) : 0);
     this.ready = this.within(handshakeMs, 'the handshake', this.open());
@@ -117,6 +127,8 @@ export class Connection {
 
   private async open(): Promise<void> {
     await this.raw.connect();
+    // Or a commit would wait until the one before it was acknowledged. A custom socketFactory may lack the method.
+    this.raw.socket?.setNoDelay?.(true);
     const { apiVersions } = (await this.raw.send(requests.ApiVersions.protocol({ version: 0 })())) as {
       apiVersions: { apiKey: number; minVersion: number; maxVersion: number }[];
     };

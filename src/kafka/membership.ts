@@ -37,6 +37,7 @@ interface Joined {
 
 /** Our own name, so that the broker keeps out consumers that would commit without our metadata. */
 const PROTOCOL = 'ackflow';
+const STRANGERS = 'the group has members that are not ackflow; stop them or use another group';
 const REBALANCE_MS = 30_000;
 const DRAIN_MS = 5_000;
 const GOODBYE_MS = 2_000;
@@ -155,16 +156,15 @@ export class Member implements Membership {
     );
     const error = joined.errorCode ? errorFromCode(joined.errorCode) : undefined;
     if (hasType(error, 'INCONSISTENT_GROUP_PROTOCOL')) {
-      throw new KafkaError(
-        'the group has members that are not ackflow; stop them or use another group',
-        error!.type,
-        true,
-      );
+      throw new KafkaError(STRANGERS, error!.type, true);
     }
     if (error && !hasType(error, 'MEMBER_ID_REQUIRED')) throw error;
     // Kept from the first answer, so that a member that leaves in mid-join can say who it was.
     this.memberId = joined.memberId;
-    return error ? this.requestJoin(connection, metadata) : joined;
+    if (error) return this.requestJoin(connection, metadata);
+    // A group on Kafka 4's protocol admits anyone, and has no leader. Trying again would keep disturbing it.
+    if (!joined.leaderId) throw new KafkaError(STRANGERS, 'INVALID_GROUP_ID', false);
+    return joined;
   }
 
   private async serve(generation: Generation, partitions: TopicPartition[], subscription: Buffer): Promise<void> {

@@ -11,6 +11,8 @@ export type OutgoingMessage = Message & { partition?: number };
 
 /** Just under Kafka's default limit. Refusals teach us a lower one, so we need no right to read the topic's config. */
 const BATCH_BYTES = 1_000_000;
+/** Under the default socket.request.max.bytes, past which a broker hangs up without saying why. */
+const MAX_REQUEST_BYTES = 100_000_000;
 const RETRY_FOR_MS = 3_000;
 const LAYOUT_MAX_AGE_MS = 30_000;
 
@@ -62,7 +64,8 @@ export class Publisher {
   }
 
   /** True once the batch is stored, false if it is too large. */
-  private offer(topic: string, partition: number, batch: Buffer): Promise<boolean> {
+  private async offer(topic: string, partition: number, batch: Buffer): Promise<boolean> {
+    if (batch.length > MAX_REQUEST_BYTES) return false;
     return retrying(RETRY_FOR_MS, this.cluster.closed, async () => {
       try {
         const connection = await this.cluster.connect(leaderOf(await this.layout(topic), partition), 'produce');
