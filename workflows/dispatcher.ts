@@ -1,6 +1,6 @@
 import { sleep } from '@temporalio/workflow';
 import { abortHandlers, awaitHandlers, runRound, type Answer } from './calls';
-import type { ErrorInfo, Link, Progress, Report } from './protocol';
+import { BATCH_KEPT_MS, MAX_PATIENCE_MS, type ErrorInfo, type Link, type Progress, type Report } from './protocol';
 import type { Round, Schedule } from './schedule';
 import { asSummary, duration, plural, roundSummary, waitSummary } from './summaries';
 
@@ -31,6 +31,7 @@ export class Dispatcher {
   private readonly aborted = new WeakMap<Watch, number>();
   private readonly causes = new WeakMap<Progress, ErrorInfo>();
   private lastTimer = 0;
+  private lastRoundAt = Date.now();
   private refusal = { times: 0, until: 0, reason: '' };
   private emptyRounds = 0;
   private justLost = false;
@@ -96,8 +97,10 @@ export class Dispatcher {
     const { stage, records, work, alone } = round;
     // A local round that kills its worker leaves no trace, so a suspect never gets one.
     const isSuspect = records.some((record) => this.schedule.standings.of(record).losses);
-    const local = this.local === 'free' && !isSuspect && this.emptyRounds + this.refusal.times === 0;
-    const patienceMs = local ? LOCAL_PATIENCE_MS : doubling(2000, Math.max(0, this.emptyRounds - 1), 20_000);
+    const isRemembered = this.now - this.lastRoundAt < BATCH_KEPT_MS / 2;
+    const local = this.local === 'free' && isRemembered && !isSuspect && this.emptyRounds + this.refusal.times === 0;
+    this.lastRoundAt = this.now;
+    const patienceMs = local ? LOCAL_PATIENCE_MS : doubling(2000, Math.max(0, this.emptyRounds - 1), MAX_PATIENCE_MS);
     const { link, since, now, everLost: afterLoss } = this;
     const summary = roundSummary(round, this.justLost);
     this.justLost = false;

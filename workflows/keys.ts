@@ -1,11 +1,12 @@
 // Keys as the workflow knows them: 32-bit hashes. Two keys that collide merely take turns.
-import type { Ordering } from './protocol';
+import type { Ordering, Task } from './protocol';
 
 /** The hash of no key, and the lane of records that wait for nobody. */
 export const UNORDERED = 0;
 
 /** Records in one lane run in offset order, one at a time. */
-export function laneOf(key: number, ordering: Ordering): number {
+export function laneOf(key: number, ordering: Ordering, task?: Task): number {
+  if (task?.progress?.aside) return UNORDERED;
   if (ordering === 'key') return key;
   return ordering === 'partition' ? 1 : UNORDERED;
 }

@@ -21,6 +21,7 @@ export class MemoKeeper {
   private begun = currentMemo().begun;
   private paceMs = currentMemo().paceMs;
   private breakerIsOpen = false;
+  private busy = false;
 
   constructor(
     private readonly schedule: Schedule,
@@ -31,12 +32,15 @@ export class MemoKeeper {
     return this.paceMs;
   }
 
-  note({ attempts }: Report): void {
+  note({ attempts, running, busy }: Report): void {
     this.begun = true;
+    this.busy = busy ?? false;
     if (attempts.length > 0) this.breakerIsOpen = attempts.some(({ result }) => result === 'breakerOpen');
     // The first measure is enough for sizing batches, and each change costs a history event.
-    const handled = attempts.find(({ result }) => result === 'handled' || result === 'succeeded');
-    if (handled) this.paceMs ||= Math.ceil(handled.tookMs.reduce((sum, ms) => sum + ms, 1) / handled.tookMs.length);
+    if (this.paceMs || this.breakerIsOpen) return;
+    const times = attempts.flatMap(({ tookMs }) => tookMs);
+    if (times.length <= (running?.records.length ?? 0)) return;
+    this.paceMs = Math.ceil(times.reduce((sum, ms) => sum + ms, 1) / times.length);
   }
 
   publish(): void {
@@ -49,7 +53,7 @@ export class MemoKeeper {
       paceMs: this.paceMs,
       retrying: schedule.count(({ task }) => (task.progress?.attempt ?? 1) > 1),
       held: schedule.count(({ hold }) => hold),
-      halt: schedule.isStopped ? 'stopped' : this.breakerIsOpen ? 'breaker' : '',
+      halt: schedule.isStopped ? 'stopped' : this.breakerIsOpen ? 'breaker' : this.busy ? 'busy' : '',
     };
     const changes = Object.entries(wanted).filter(([field, value]) => value !== current[field as keyof LinkMemo]);
     if (changes.length > 0) upsertMemo(Object.fromEntries(changes));

@@ -13,6 +13,10 @@ export const DEAD_LETTERED = 'DeadLettered';
 export const SLICE_MS = 1000;
 /** After the slice, how long a round waits for handlers before it reports them as running. */
 export const STRAGGLER_MS = 500;
+/** The longest that a round waits for a key or a free handler. */
+export const MAX_PATIENCE_MS = 20_000;
+/** How long a worker keeps an idle batch in memory. A local round cannot do without it. */
+export const BATCH_KEPT_MS = 600_000;
 /** A worker that says nothing about its running handlers for this long is taken for dead. */
 export const SILENCE_MS = 12_000;
 /** The most JSON that a round takes or returns. Temporal's limit is 2 MiB, and a batch takes half. */
@@ -37,12 +41,22 @@ export interface Link {
   batchId: string;
   /** The starting process runs a worker too, and holds the batch in memory. */
   eager: boolean;
+  /** Set on a link that runs dead letters again, and consumes no offsets. */
+  redrive?: Redrive;
+}
+
+export interface Redrive {
+  id: string;
+  by: string;
+  /** How many times these records' sagas have been undone. Each time gives their steps new idempotency keys. */
+  generation: number;
 }
 
 /** What a link tells the consumer and later links. They read it with Describe, which needs no worker. */
 export interface LinkMemo {
-  /** The offset after this link's last record, which is the next link's cursor. */
-  nextOffset: string;
+  /** The next link's cursor: the offset after this link's last record. */
+  next: string;
+  records: number;
   /** The batch's size in memory. */
   bytes: number;
   /** When the link began; continuing as new leaves it alone. */
@@ -58,7 +72,7 @@ export interface LinkMemo {
   retrying: number;
   held: number;
   /** Why the consumer should hold back. */
-  halt: '' | 'stopped' | 'breaker';
+  halt: '' | 'stopped' | 'breaker' | 'busy';
 }
 
 /** Each stage is also the name of the activity that runs it, which is what the Temporal UI shows. */
@@ -80,8 +94,8 @@ export interface Progress {
   step?: string;
   /** The number of the coming attempt. */
   attempt: number;
-  /** Set once the record no longer holds up its key's handlers. Outputs keep an order of their own. */
-  lane?: 'output' | 'none';
+  /** The record no longer holds up later records of its key. */
+  aside?: boolean;
   /** The activities' own notes, which the workflow only carries. */
   notes?: object;
 }
@@ -143,6 +157,8 @@ export interface Report {
   attempts: Attempts[];
   /** Handlers still at work, and the private task queue of their process. */
   running?: { queue: string; records: number[]; checkpoints?: Checkpoints };
+  /** Records were left that only lacked a free handler. */
+  busy?: boolean;
   /** Why this worker ran nothing. */
   declined?: string;
 }

@@ -15,8 +15,6 @@ import { Standings, type SavedStandings, type Standing } from './standings';
 const LOSSES_BEFORE_SPLITTING = 2;
 const LOSSES_BEFORE_ALONE = 3;
 const SPLIT_WAYS = 8;
-/** Moves a lane clear of every 32-bit key hash. */
-const OUTPUT_LANES = 2 ** 33;
 
 export interface Round {
   stage: Stage;
@@ -57,7 +55,7 @@ export class Schedule {
     let bytes = 0;
     for (const record of standings.unfinished) {
       const standing = standings.of(record);
-      const lane = this.laneOf(record, standing);
+      const lane = laneOf(this.keys[record], this.ordering, standing.task);
       if (closedLanes.has(lane)) continue;
       const isDue = !this.out[record] && !standing.hold && (standing.due ?? 0) <= now;
       const isAdmitted = admitsUntried || standing.task.progress || standing.task.cancelled;
@@ -152,11 +150,5 @@ export class Schedule {
 
   get isStopped(): boolean {
     return this.count(({ hold }) => hold === 'partition') > 0;
-  }
-
-  private laneOf(record: number, { task }: Standing): number {
-    const lane = laneOf(this.keys[record], this.ordering);
-    if (lane === UNORDERED || task.progress?.lane === 'none') return UNORDERED;
-    return task.progress?.lane === 'output' ? lane + OUTPUT_LANES : lane;
   }
 }

@@ -14,12 +14,14 @@ export interface Standing {
 
 export type SavedStandings = { records: RecordSet; standing: Standing }[];
 
+const RECENT_STANDINGS = 32;
 const UNTRIED: Standing = { task: { turn: 0 } };
 
 /** The standing of each unfinished record of a batch. */
 export class Standings {
   private readonly byRecord: (Standing | undefined)[];
   private readonly sizes = new WeakMap<Standing, number>();
+  private readonly recent = new Map<string, Standing>();
   private open: number[];
   private someFinished = false;
 
@@ -50,7 +52,7 @@ export class Standings {
 
   edit(records: readonly number[], change: (standing: Standing) => Standing): void {
     for (const [standing, alike] of this.group(records)) {
-      const changed = change(standing);
+      const changed = this.shared(change(standing));
       for (const record of alike) this.byRecord[record] = changed;
     }
   }
@@ -77,6 +79,14 @@ export class Standings {
 
   get size(): number {
     return [...this.group().keys()].reduce((sum, standing) => sum + this.sizeOf(standing), 0);
+  }
+
+  /** Records that failed with different errors can still stand alike. */
+  private shared(standing: Standing): Standing {
+    const json = JSON.stringify(standing);
+    if (this.recent.size > RECENT_STANDINGS) this.recent.clear();
+    if (!this.recent.has(json)) this.recent.set(json, standing);
+    return this.recent.get(json)!;
   }
 
   save(): SavedStandings {

@@ -1,0 +1,173 @@
+import type { Verdict } from '../src/core/dead-letter';
+import { namedError } from '../src/core/errors';
+import { recordId, type Origin } from '../src/core/ids';
+import { after } from '../src/core/pause';
+import type { KafkaRecord } from '../src/core/record';
+import { SLICE_MS, STRAGGLER_MS, type Outcome, type RoundRequest, type Task } from '../workflows/protocol';
+import { duration, plural } from '../workflows/summaries';
+import { ABORT_GRACE_MS, type AbortReason, type Ledger, type Running } from './ledger';
+import { notesOf, type Notes } from './notes';
+import type { Runner, Step } from './runner';
+
+/** What the attempts of one round have in common. */
+export interface Setting {
+  readonly runner: Runner;
+  readonly ledger: Ledger;
+  readonly request: RoundRequest;
+  /** One draw for the whole round, so that its failures come back together. */
+  readonly luck: number;
+  /** On the workflow's clock. */
+  now(): number;
+  breakerWaitMs(step: Step): number;
+}
+
+/** Turns an abort into an outcome, for a call that will not stop. */
+type Abandon = (attempt: Attempt) => Outcome;
+
+/** One call of user code, or one write, for one record. It makes nothing that the call does not ask for. */
+export class Attempt implements Running {
+  checkpoint: unknown;
+  abortReason?: AbortReason;
+  onFinish!: (record: number, outcome: Outcome) => void;
+  /** It runs although the breaker is open. */
+  isProbe = false;
+  private controller?: AbortController;
+  private timeoutMs = Infinity;
+  private abandon?: Abandon;
+  private graceMs = 0;
+  private cancelTimer?: () => void;
+  private hasEnded = false;
+
+  constructor(
+    readonly setting: Setting,
+    readonly index: number,
+    readonly task: Task,
+    readonly startedAt: number,
+    private readonly end: (attempt: Attempt, outcome: Outcome) => void,
+  ) {
+    this.checkpoint = task.checkpoint;
+  }
+
+  get turn(): number {
+    return this.task.turn;
+  }
+
+  get number(): number {
+    return this.task.progress?.attempt ?? 1;
+  }
+
+  get notes(): Notes {
+    return notesOf(this.task);
+  }
+
+  get verdict(): Verdict {
+    return this.notes.verdict!;
+  }
+
+  get origin(): Origin {
+    const { ledger, runner } = this.setting;
+    const { topic, partition } = ledger.link;
+    const { offsets, timestamps } = ledger.batch;
+    return {
+      group: runner.services.group,
+      topic,
+      partition,
+      offset: offsets[this.index],
+      timestamp: timestamps[this.index],
+    };
+  }
+
+  get id(): string {
+    return recordId(this.origin, this.setting.ledger.batch.body(this.index));
+  }
+
+  copyOfRecord(): KafkaRecord {
+    const { topic, partition, offset, timestamp } = this.origin;
+    return { topic, partition, offset: `${offset}`, timestamp, ...this.setting.ledger.batch.copyOfMessage(this.index) };
+  }
+
+  get signal(): AbortSignal {
+    this.controller ??= new AbortController();
+    if (this.abortReason) this.controller.abort(this.abortError);
+    return this.controller.signal;
+  }
+
+  /** A call that looked at its signal may have returned early because of it, so its return proves nothing. */
+  get wasCutShort(): boolean {
+    return this.abortReason !== undefined && this.controller !== undefined;
+  }
+
+  get abortError(): Error {
+    const { deadline } = this.setting.runner.route;
+    if (this.abortReason === 'timeout')
+      return namedError('TimeoutError', `the attempt took longer than ${duration(this.timeoutMs)}`);
+    if (this.abortReason === 'deadline')
+      return namedError('DeadlineError', `the deadline of ${duration(deadline!)} passed`);
+    if (this.abortReason === 'cancelled') return namedError('CancelledError', 'an operator cancelled the record');
+    return namedError(
+      'AbortError',
+      this.abortReason === 'shutdown' ? 'the worker is stopping' : 'the worker lost touch with Temporal',
+    );
+  }
+
+  get hasCrashedTooOften(): boolean {
+    return (this.task.crashes ?? 0) >= this.setting.runner.route.crashLimit;
+  }
+
+  get crashError(): Error {
+    return namedError('WorkerCrashed', `${plural(this.task.crashes!, 'worker')} died while running this record alone`);
+  }
+
+  /** Time left before the record's deadline, which binds only its handlers. */
+  get deadlineMs(): number {
+    const { runner, request } = this.setting;
+    const { deadline } = runner.route;
+    if (deadline === undefined || (this.task.progress?.stage ?? 'handle') !== 'handle') return Infinity;
+    return request.since + deadline - this.setting.now();
+  }
+
+  limit(timeoutMs: number, graceMs: number, abandon: Abandon): void {
+    this.timeoutMs = timeoutMs;
+    this.graceMs = graceMs;
+    this.abandon = abandon;
+    // Most attempts end within their round, and need no timer.
+    if (Math.min(timeoutMs, this.deadlineMs) <= SLICE_MS + STRAGGLER_MS) this.outliveRound();
+  }
+
+  /** The handler has returned. What follows is ackflow's own work, which neither timeout nor deadline cuts short. */
+  unlimit(graceMs: number, abandon: Abandon): void {
+    this.cancelTimer?.();
+    this.cancelTimer = () => undefined;
+    this.abortReason = undefined;
+    this.graceMs = graceMs;
+    this.abandon = abandon;
+  }
+
+  outliveRound(): void {
+    if (this.cancelTimer) return;
+    const { deadlineMs } = this;
+    const timeoutMs = this.startedAt + this.timeoutMs - performance.now();
+    this.cancelTimer = after(Math.min(timeoutMs, deadlineMs), () =>
+      this.abort(deadlineMs < timeoutMs ? 'deadline' : 'timeout'),
+    );
+  }
+
+  abort(reason: AbortReason): void {
+    if (this.hasEnded || (this.abortReason && this.abortReason !== 'cutOff')) return;
+    this.abortReason = reason;
+    this.controller?.abort(this.abortError);
+    // A call that ignores a mere loss of contact may still finish, and its outcome still count.
+    if (reason === 'cutOff') return;
+    this.cancelTimer?.();
+    const { abandon } = this;
+    const graceMs = reason === 'shutdown' ? Math.min(this.graceMs, ABORT_GRACE_MS) : this.graceMs;
+    if (abandon) this.cancelTimer = after(graceMs, () => this.finish(abandon(this)));
+  }
+
+  finish(outcome: Outcome): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    this.cancelTimer?.();
+    this.end(this, outcome);
+  }
+}

@@ -1,0 +1,61 @@
+import type { Batch } from '../src/core/batch';
+import type { Link, Outcome } from '../workflows/protocol';
+
+/** A handler call that is under way. */
+export interface Running {
+  readonly turn: number;
+  readonly checkpoint: unknown;
+  abort(reason: AbortReason): void;
+  /** Called with the outcome. A round that takes over the attempt replaces it. */
+  onFinish: (record: number, outcome: Outcome) => void;
+  outliveRound(): void;
+}
+
+/** How long an aborted call gets to stop, before the record goes on without it. */
+export const ABORT_GRACE_MS = 5000;
+
+export type AbortReason = 'timeout' | 'deadline' | 'cancelled' | 'shutdown' | 'cutOff';
+
+/**
+ * What this process has done with one batch. Temporal can ask for a round again when only its report was lost,
+ * and the ledger is what keeps that from running a handler twice.
+ */
+export class Ledger {
+  readonly running: (Running | undefined)[];
+  /** Each record's latest outcome here, and in the columns beside it, the attempt that had it. */
+  readonly outcomes: (Outcome | undefined)[];
+  readonly turns: Int32Array;
+  /** On the clock of `performance.now()`. */
+  readonly startedAt: Float64Array;
+  readonly tookMs: Float64Array;
+  /** The record ran behind another of its key in the same round. */
+  readonly followed: Uint8Array;
+  finished = 0;
+
+  constructor(
+    readonly workflowId: string,
+    readonly link: Link,
+    readonly batch: Batch,
+  ) {
+    const { count } = batch;
+    this.running = new Array<undefined>(count).fill(undefined);
+    this.outcomes = new Array<undefined>(count).fill(undefined);
+    this.turns = new Int32Array(count).fill(-1);
+    this.startedAt = new Float64Array(count);
+    this.tookMs = new Float64Array(count);
+    this.followed = new Uint8Array(count);
+  }
+
+  get bytes(): number {
+    return this.batch.bytes + 64 * this.batch.count + 2048;
+  }
+
+  enter(record: number, turn: number, outcome: Outcome, startedAt: number, endedAt: number): void {
+    if (!outcome.next) this.finished++;
+    this.running[record] = undefined;
+    this.outcomes[record] = outcome;
+    this.turns[record] = turn;
+    this.startedAt[record] = startedAt;
+    this.tookMs[record] = endedAt - startedAt;
+  }
+}

@@ -1,0 +1,82 @@
+// Publishing a handler's result. The first try follows the handler at once; only a failure is stored, with the bytes.
+import { isUint8Array } from 'node:util/types';
+import { describeError } from '../src/core/error-info';
+import { isPermanent, namedError } from '../src/core/errors';
+import { stringifyJson } from '../src/core/json';
+import { pause } from '../src/core/pause';
+import { delayAfter, PATIENT_RETRY } from '../src/core/retry';
+import type { Outcome } from '../workflows/protocol';
+import type { Attempt } from './attempt';
+import { ABORT_GRACE_MS } from './ledger';
+import type { Notes } from './notes';
+import { condemn, interrupt, postpone } from './policy';
+import type { Step } from './runner';
+
+const MAX_STORED_BYTES = 192 * 1024;
+
+function bytesOf(result: unknown): Buffer | null {
+  if (result === null) return null;
+  if (isUint8Array(result)) return Buffer.from(result);
+  const text = typeof result === 'string' ? result : stringifyJson(result);
+  if (text === undefined) throw new TypeError(`a ${typeof result} is not JSON`);
+  return Buffer.from(text);
+}
+
+function publish(attempt: Attempt, value: Buffer | null): Promise<void> {
+  const { runner, ledger } = attempt.setting;
+  const { output } = runner.route;
+  if (!output) throw namedError('StepsChanged', 'the route no longer has an output. Restore it');
+  const { key } = ledger.batch.message(attempt.index);
+  return runner.services.outbox.publish(output, { key, value, headers: [['ackflow-id', Buffer.from(attempt.id)]] });
+}
+
+export async function publishResult(attempt: Attempt, step: Step, result: unknown, notes: Notes): Promise<Outcome> {
+  const handled = { ...step.handledAtOnce, attempt: attempt.number };
+  if (result === undefined) return handled;
+  let value: Buffer | null;
+  try {
+    value = bytesOf(result);
+  } catch (cause) {
+    const error = Object.assign(namedError('ResultError', 'the result cannot be published'), { cause });
+    return condemn(attempt, 'producing', 'permanent', error, notes);
+  }
+  const isStorable = (value?.length ?? 0) <= MAX_STORED_BYTES;
+  const stored = (error: unknown): Outcome => ({
+    result: 'succeeded',
+    step: step.name,
+    attempt: attempt.number,
+    error: describeError(error),
+    next: {
+      stage: 'publishOutput',
+      attempt: 1,
+      notes: { ...notes, output: value?.toString('base64') ?? null } satisfies Notes,
+    },
+    waitMs: delayAfter(PATIENT_RETRY, 1, attempt.setting.luck),
+  });
+  attempt.unlimit(ABORT_GRACE_MS, () => (isStorable ? stored(attempt.abortError) : interrupt(attempt)));
+  for (let tries = 1; ; tries++) {
+    try {
+      await publish(attempt, value);
+      return handled;
+    } catch (error) {
+      if (isPermanent(error)) return condemn(attempt, 'producing', 'permanent', error, notes);
+      if (isStorable) return stored(error);
+      // Too large for Temporal, so it waits here, in memory.
+      await pause(delayAfter(PATIENT_RETRY, tries), attempt.signal);
+      if (attempt.abortReason) return interrupt(attempt);
+    }
+  }
+}
+
+/** The `publishOutput` stage. */
+export async function publishStored(attempt: Attempt): Promise<Outcome> {
+  const { output } = attempt.notes;
+  try {
+    await publish(attempt, output == null ? null : Buffer.from(output, 'base64'));
+    return { result: 'handled', attempt: attempt.number };
+  } catch (error) {
+    return isPermanent(error)
+      ? condemn(attempt, 'producing', 'permanent', error, attempt.notes)
+      : postpone(attempt, error);
+  }
+}

@@ -1,0 +1,54 @@
+import { STATE_BYTES, type Attempts, type Checkpoints, type Outcome, type Report } from '../workflows/protocol';
+import type { Ledger } from './ledger';
+
+/** As many checkpoints of running records as one report or heartbeat has room for. */
+export function checkpointsOf(ledger: Ledger, records: Iterable<number>): Checkpoints | undefined {
+  let checkpoints: Checkpoints | undefined;
+  let bytes = 0;
+  for (const record of records) {
+    const checkpoint = ledger.running[record]?.checkpoint;
+    if (checkpoint === undefined) continue;
+    bytes += Buffer.byteLength(JSON.stringify(checkpoint));
+    if (bytes > STATE_BYTES) break;
+    (checkpoints ??= {})[record] = checkpoint;
+  }
+  return checkpoints;
+}
+
+/**
+ * The outcomes of `records`, which must ascend. Those past the report's size are listed as running and collected
+ * later. They are always the last ones, so a record is never stored as finished before an earlier one of its key.
+ */
+export function reportOn(ledger: Ledger, records: Iterable<number>, beganAt: number, queue: string): Report {
+  const byIdentity = new Map<Outcome, Attempts>();
+  const byContent = new Map<string, Attempts>();
+  const running: number[] = [];
+  let bytes = 0;
+  for (const record of records) {
+    if (ledger.running[record] || bytes > STATE_BYTES) {
+      running.push(record);
+      continue;
+    }
+    const outcome = ledger.outcomes[record]!;
+    let alike = byIdentity.get(outcome);
+    if (!alike) {
+      const content = JSON.stringify(outcome);
+      alike = byContent.get(content);
+      if (!alike) {
+        const offsets = outcome.result === 'handled' && outcome.attempt === 1 ? undefined : [];
+        byContent.set(content, (alike = { ...outcome, records: [], offsets, startedAfterMs: [], tookMs: [] }));
+        bytes += Buffer.byteLength(content) + 64;
+      }
+      byIdentity.set(outcome, alike);
+    }
+    alike.records.push(record);
+    alike.offsets?.push(ledger.batch.offsets[record]);
+    alike.startedAfterMs.push(Math.round(ledger.startedAt[record] - beganAt));
+    alike.tookMs.push(Math.round(ledger.tookMs[record]));
+  }
+  return {
+    startedAt: new Date(Date.now() - (performance.now() - beganAt)).toISOString(),
+    attempts: [...byContent.values()],
+    running: running.length > 0 ? { queue, records: running, checkpoints: checkpointsOf(ledger, running) } : undefined,
+  };
+}

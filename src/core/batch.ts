@@ -1,0 +1,135 @@
+// The records of one workflow, and the binary argument in which they are stored:
+//   count (uint32) | a key hash for each record (int32) | deflate(columns | bodies)
+// The columns are zigzag varints: the timestamp type, then offset step, timestamp step and body size of each record.
+import { promisify } from 'node:util';
+import { deflateRaw, inflateRaw } from 'node:zlib';
+import { keysOfBatch, UNORDERED } from '../../workflows/keys';
+import { hashKey } from './ids';
+import type { Message, Slab } from './record';
+import { MAX_VARINT_BYTES, WireReader, writeVarint } from './wire';
+
+export const MAX_BATCH_RECORDS = 16_384;
+/** Half of Temporal's 2 MiB, which leaves room for state when the workflow continues as new. */
+export const MAX_PACKED_BYTES = 1024 * 1024;
+/** A record on its own carries little state, so it may take more. */
+export const MAX_PACKED_RECORD_BYTES = 1.5 * 1024 * 1024;
+export const MAX_RECORD_BYTES = 32 * 1024 * 1024;
+
+/** Records `from` up to `to` of a slab. */
+export interface Span {
+  slab: Slab;
+  from: number;
+  to: number;
+}
+
+export class Batch {
+  private readonly reader: WireReader;
+
+  private constructor(
+    /** Columns, then bodies. */
+    private readonly data: Buffer,
+    readonly keys: Int32Array,
+    readonly offsets: Float64Array,
+    readonly timestamps: Float64Array,
+    /** Body i lies between entries i and i + 1. */
+    private readonly bounds: Int32Array,
+    readonly logAppendTime: boolean,
+  ) {
+    this.reader = new WireReader(data);
+  }
+
+  /** The spans must agree on their timestamp type. */
+  static of(spans: Span[]): Batch {
+    const count = spans.reduce((sum, { from, to }) => sum + to - from, 0);
+    const [offsets, timestamps] = [new Float64Array(count), new Float64Array(count)];
+    const [keys, bounds] = [new Int32Array(count), new Int32Array(count + 1)];
+    const { logAppendTime } = spans[0].slab;
+    const columns = Buffer.allocUnsafe(1 + 3 * MAX_VARINT_BYTES * count);
+    let at = writeVarint(columns, 0, Number(logAppendTime));
+    let [record, offset, timestamp, bodyBytes] = [0, 0, 0, 0];
+    for (const { slab, from, to } of spans) {
+      for (let row = from; row < to; row++, record++) {
+        const size = slab.ends[row] - slab.starts[row];
+        at = writeVarint(columns, at, slab.offsets[row] - offset);
+        at = writeVarint(columns, at, slab.timestamps[row] - timestamp);
+        at = writeVarint(columns, at, size);
+        offset = offsets[record] = slab.offsets[row];
+        timestamp = timestamps[record] = slab.timestamps[row];
+        bodyBytes += size;
+      }
+    }
+    const data = Buffer.allocUnsafe(at + bodyBytes);
+    columns.copy(data, 0, 0, at);
+    record = 0;
+    for (const { slab, from, to } of spans) {
+      const reader = new WireReader(slab.data);
+      for (let row = from; row < to; row++, record++) {
+        reader.at = slab.starts[row];
+        const length = reader.skipBytes();
+        keys[record] = length < 0 ? UNORDERED : hashKey(slab.data, reader.at - length, reader.at);
+        bounds[record] = at;
+        at += slab.data.copy(data, at, slab.starts[row], slab.ends[row]);
+      }
+    }
+    bounds[count] = at;
+    return new Batch(data, keys, offsets, timestamps, bounds, logAppendTime);
+  }
+
+  static async unpack(packed: Uint8Array): Promise<Batch> {
+    const keys = keysOfBatch(packed);
+    const count = keys.length;
+    const data = await promisify(inflateRaw)(packed.subarray(4 + 4 * count), {
+      maxOutputLength: 2 * MAX_RECORD_BYTES,
+      chunkSize: Math.max(4 * packed.length, 1024),
+    });
+    const [offsets, timestamps, bounds] = [new Float64Array(count), new Float64Array(count), new Int32Array(count + 1)];
+    const reader = new WireReader(data);
+    const logAppendTime = reader.varint() === 1;
+    for (let record = 0, offset = 0, timestamp = 0; record < count; record++) {
+      offsets[record] = offset += reader.varint();
+      timestamps[record] = timestamp += reader.varint();
+      bounds[record + 1] = bounds[record] + reader.varint();
+    }
+    for (let record = 0; record <= count; record++) bounds[record] += reader.at;
+    return new Batch(data, keys, offsets, timestamps, bounds, logAppendTime);
+  }
+
+  async pack(): Promise<Uint8Array> {
+    // One chunk, or zlib would come back to the busy main thread for every 16 KB.
+    const deflated = await promisify(deflateRaw)(this.data, { level: 1, chunkSize: this.bytes + 1024 });
+    const packed = Buffer.allocUnsafe(4 + 4 * this.count + deflated.length);
+    let at = packed.writeUInt32BE(this.count);
+    for (const key of this.keys) at = packed.writeInt32BE(key, at);
+    deflated.copy(packed, at);
+    // Under jest a Buffer is no Uint8Array to Temporal's converter, which would then store it as JSON.
+    return new Uint8Array(packed.buffer, packed.byteOffset, packed.length);
+  }
+
+  get count(): number {
+    return this.keys.length;
+  }
+
+  get bytes(): number {
+    return this.data.length;
+  }
+
+  /** Shares the batch's memory, as do `value` and `message`. */
+  body(record: number): Buffer {
+    return this.data.subarray(this.bounds[record], this.bounds[record + 1]);
+  }
+
+  value(record: number): Buffer | null {
+    this.reader.at = this.bounds[record];
+    this.reader.skipBytes();
+    return this.reader.bytes();
+  }
+
+  message(record: number): Message {
+    return new WireReader(this.body(record)).message();
+  }
+
+  /** For user code, which may change or keep what it gets. */
+  copyOfMessage(record: number): Message {
+    return new WireReader(Buffer.from(this.body(record))).message();
+  }
+}

@@ -1,0 +1,28 @@
+// JSON in which an integer beyond 2^53 is a BigInt, where JSON.parse would round it.
+import { randomUUID } from 'node:crypto';
+
+const MAX_DIGITS = 1000;
+const MAY_HOLD_BIG_INTEGER = /\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|(-?\d+)(\.\d+)?([eE][+-]?\d+)?/g;
+/** Random, so that no record can hold it. */
+const MARK = `${randomUUID()}:`;
+const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
+
+export function parseJson(text: string): unknown {
+  const value: unknown = JSON.parse(text);
+  if (!MAY_HOLD_BIG_INTEGER.test(text)) return value;
+  const marked = text.replace(STRING_OR_NUMBER, (token, whole?: string, fraction?: string, exponent?: string) => {
+    if (!whole || exponent || /[1-9]/.test(fraction ?? '') || Number.isSafeInteger(Number(whole))) return token;
+    if (whole.length > MAX_DIGITS) throw new RangeError(`it holds an integer of more than ${MAX_DIGITS} digits`);
+    return `"${MARK}${whole}"`;
+  });
+  if (marked === text) return value;
+  return JSON.parse(marked, (_, each: unknown) =>
+    typeof each === 'string' && each.startsWith(MARK) ? BigInt(each.slice(MARK.length)) : each,
+  );
+}
+
+export function stringifyJson(value: unknown): string | undefined {
+  const text = JSON.stringify(value, (_, each: unknown) => (typeof each === 'bigint' ? `${MARK}${each}` : each));
+  return (text as string | undefined)?.replace(MARKED, '$1');
+}

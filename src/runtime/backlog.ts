@@ -1,0 +1,87 @@
+import { Batch, MAX_PACKED_BYTES, MAX_PACKED_RECORD_BYTES, MAX_RECORD_BYTES, type Span } from '../core/batch';
+import type { Slab } from '../core/record';
+
+const MAX_BATCH_BYTES = 4 * 1024 * 1024;
+/** What a record takes beside its body: a key hash and three short numbers. */
+const RECORD_OVERHEAD = 8;
+
+export interface Cut {
+  batch: Batch;
+  /** Undefined for a single record that is too large for Temporal. */
+  packed?: Uint8Array;
+  /** Where the next cut begins. */
+  nextOffset: number;
+}
+
+/** Records that have been fetched and not yet handed over, and the cutting of them into batches that Temporal takes. */
+export class Backlog {
+  count = 0;
+  private readonly spans: Span[] = [];
+  /** Packed size over plain size, as last measured. */
+  private ratio = 0.25;
+
+  constructor(
+    /** The offset after the last one fetched. */
+    public end: number,
+    /** Lowered if the server refuses a batch of the usual size. */
+    private readonly limits: { packedShare: number },
+  ) {}
+
+  add({ slabs, nextOffset }: { slabs: Slab[]; nextOffset: number }): void {
+    for (const slab of slabs) {
+      this.spans.push({ slab, from: 0, to: slab.offsets.length });
+      this.count += slab.offsets.length;
+    }
+    this.end = Math.max(this.end, nextOffset);
+  }
+
+  /** Whether more records would make no difference to a cut of this many. */
+  fills(records: number): boolean {
+    const bytes = this.spans.reduce((sum, { slab, from, to }) => sum + slab.ends[to - 1] - slab.starts[from], 0);
+    return this.count >= records || bytes >= this.budget;
+  }
+
+  dropBelow(offset: number): void {
+    for (let span; (span = this.spans[0]); this.spans.shift()) {
+      for (; span.from < span.to && span.slab.offsets[span.from] < offset; span.from++) this.count--;
+      if (span.from < span.to) break;
+    }
+    this.end = Math.max(this.end, offset);
+  }
+
+  /** Packs the first records, and leaves them in the backlog. */
+  async cut(most: number): Promise<Cut> {
+    for (;;) {
+      const batch = Batch.of(this.first(most));
+      const nextOffset = batch.count === this.count ? this.end : batch.offsets[batch.count - 1] + 1;
+      if (batch.bytes > MAX_RECORD_BYTES) return { batch, nextOffset };
+      const packed = await batch.pack();
+      const limit = (batch.count > 1 ? MAX_PACKED_BYTES : MAX_PACKED_RECORD_BYTES) * this.limits.packedShare;
+      // A small batch compresses badly, and says little about a large one.
+      if (packed.length > limit / 8) this.ratio = packed.length / batch.bytes;
+      if (packed.length <= limit) return { batch, packed, nextOffset };
+      if (batch.count === 1) return { batch, nextOffset };
+      most = batch.count - 1;
+    }
+  }
+
+  private get budget(): number {
+    return Math.min((0.95 * MAX_PACKED_BYTES * this.limits.packedShare) / this.ratio, MAX_BATCH_BYTES);
+  }
+
+  private first(most: number): Span[] {
+    const chosen: Span[] = [];
+    let [count, room] = [0, this.budget];
+    for (const { slab, from, to } of this.spans) {
+      if (slab.logAppendTime !== this.spans[0].slab.logAppendTime) break;
+      let row = from;
+      for (; row < to && count < most; row++, count++) {
+        room -= slab.ends[row] - slab.starts[row] + RECORD_OVERHEAD;
+        if (room < 0 && count > 0) break;
+      }
+      if (row > from) chosen.push({ slab, from, to: row });
+      if (row < to) break;
+    }
+    return chosen;
+  }
+}

@@ -1,0 +1,127 @@
+import { randomBytes } from 'node:crypto';
+import type { Client } from '@temporalio/client';
+import type { Link, Ordering, Redrive } from '../../workflows/protocol';
+import type { Batch } from '../core/batch';
+import type { ChainPosition } from '../core/commit-metadata';
+import { chainPrefix, offsetOfCursor } from '../core/ids';
+import type { LinkWatcher, WatchedLink } from '../temporal/link-watcher';
+import { describeLink, firstMemo, startLink } from '../temporal/links';
+
+/** The worker in this process, which is spared reading back what the process has just stored. */
+export interface LocalWorker {
+  prime(workflowId: string, link: Link, batch: Batch): void;
+  forget(batchId: string): void;
+}
+
+export interface ChainServices {
+  group: string;
+  client: Client;
+  links: LinkWatcher;
+  worker?: LocalWorker;
+}
+
+export interface Addition {
+  batch: Batch;
+  packed: Uint8Array;
+  ordering: Ordering;
+  /** The cursor of the link after it. */
+  next: string;
+  redrive?: Redrive;
+}
+
+/**
+ * One partition's workflows, each named after the place where the one before it ended. Two processes that try to
+ * extend the chain therefore ask for the same id, and Temporal lets only one of them have it.
+ */
+export class Chain {
+  /** By name, oldest first. */
+  readonly open = new Map<string, WatchedLink>();
+  readonly epoch: string;
+  cursor: string;
+  offset: number;
+  private readonly prefix: string;
+  private readonly batchIds = new Map<string, string>();
+
+  constructor(
+    private readonly services: ChainServices,
+    readonly topic: string,
+    readonly partition: number,
+    position: ChainPosition,
+  ) {
+    this.prefix = chainPrefix(services.group, topic, partition);
+    ({ epoch: this.epoch, cursor: this.cursor, offset: this.offset } = position);
+    for (const name of position.open) this.open.set(name, services.links.link(this.prefix + name));
+  }
+
+  get position(): ChainPosition {
+    return { epoch: this.epoch, cursor: this.cursor, offset: this.offset, open: [...this.open.keys()] };
+  }
+
+  /** Adopts the links that were started since the position was stored, and reads how every open link stands. */
+  async catchUp(): Promise<void> {
+    for (let state; (state = await describeLink(this.services.client, this.prefix + this.nextName));) {
+      this.pass(state.memo.next).accept(state);
+    }
+    await Promise.all([...this.open.values()].flatMap((link) => (link.state ? [] : [link.refresh()])));
+  }
+
+  /** Undefined if another process extended the chain first. Its links are then adopted, and ours was not stored. */
+  async append({ batch, packed, ordering, next, redrive }: Addition): Promise<WatchedLink | undefined> {
+    const { client, group, worker } = this.services;
+    const name = this.nextName;
+    const workflowId = this.prefix + name;
+    const link: Link = {
+      format: 1,
+      topic: this.topic,
+      partition: this.partition,
+      firstOffset: `${batch.offsets[0]}`,
+      lastOffset: `${batch.offsets[batch.count - 1]}`,
+      ordering,
+      after: this.predecessorsOf(batch, ordering),
+      batchId: randomBytes(9).toString('base64url'),
+      eager: worker !== undefined,
+      redrive,
+    };
+    const memo = firstMemo(batch, next);
+    worker?.prime(workflowId, link, batch);
+    if (!(await startLink(client, { workflowId, taskQueue: group, link, packed, memo, eagerStart: link.eager }))) {
+      worker?.forget(link.batchId);
+      await this.catchUp();
+      return undefined;
+    }
+    this.batchIds.set(name, link.batchId);
+    const started = this.pass(next);
+    started.seed(memo);
+    return started;
+  }
+
+  forget(name: string): void {
+    const batchId = this.batchIds.get(name);
+    if (batchId) this.services.worker?.forget(batchId);
+    this.batchIds.delete(name);
+    this.open.delete(name);
+  }
+
+  private get nextName(): string {
+    return `${this.epoch}/${this.cursor}`;
+  }
+
+  private pass(next: string): WatchedLink {
+    const link = this.services.links.link(this.prefix + this.nextName);
+    this.open.set(this.nextName, link);
+    this.cursor = next;
+    this.offset = Math.max(this.offset, offsetOfCursor(next));
+    return link;
+  }
+
+  private predecessorsOf(batch: Batch, ordering: Ordering): string[] {
+    const unfinished = ordering === 'none' ? [] : [...this.open].filter(([, link]) => link.holdsAnything);
+    const keys = new Set(ordering === 'key' && unfinished.length > 0 ? batch.keys : []);
+    const sharesKey = ({ keys: theirs }: WatchedLink): boolean => {
+      const [fewer, more] = theirs.size < keys.size ? [theirs, keys] : [keys, theirs];
+      for (const key of fewer) if (more.has(key)) return true;
+      return false;
+    };
+    return unfinished.filter(([, link]) => ordering === 'partition' || sharesKey(link)).map(([name]) => name);
+  }
+}

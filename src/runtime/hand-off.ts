@@ -1,0 +1,152 @@
+import type { Outbox } from '../../activities/services';
+import type { ChainPosition } from '../core/commit-metadata';
+import type { Logger } from '../core/logger';
+import { Bell } from '../core/pause';
+import type { CheckedRoute } from '../core/route-check';
+import type { Claim, PartitionReader } from '../kafka/client';
+import { ClaimLostError } from '../kafka/errors';
+import { reasonOf } from '../temporal/calls';
+import { Backlog, type Cut } from './backlog';
+import { Chain, type ChainServices } from './chain';
+import type { Commits, CommitServices } from './commits';
+import { LastResort } from './last-resort';
+import { OpenLinks } from './open-links';
+import type { Pacer } from './pacer';
+import type { Troubles } from './troubles';
+
+const LOOK_AGAIN_MS = 500;
+const SMALLEST_PACKED_SHARE = 1 / 64;
+
+export interface ConsumerServices extends ChainServices, CommitServices {
+  outbox: Outbox;
+  troubles: Troubles;
+  isPaused?(route: CheckedRoute): boolean;
+  logger: Logger;
+  /** Lowered if Temporal's limit on a payload turns out to be below its default. */
+  limits: { packedShare: number };
+}
+
+/** What lasts as long as a partition is owned. */
+export interface Ownership {
+  claim: Claim;
+  route: CheckedRoute;
+  pacer: Pacer;
+  logger: Logger;
+  /** Says that the partition is in working order, or what is amiss though records are being taken. */
+  report(trouble?: string): void;
+}
+
+/** Reading the partition failed, as opposed to starting or committing. All before `offset` is committed. */
+export class FetchFailed extends Error {
+  constructor(
+    override readonly cause: Error,
+    readonly position: ChainPosition,
+  ) {
+    super(cause.message);
+  }
+}
+
+/** Moves one partition's records into Temporal: start, then commit. After any error it is dropped and built anew. */
+export class HandOff {
+  private readonly chain: Chain;
+  private readonly links: OpenLinks;
+  private readonly lastResort: LastResort;
+  private readonly news = new Bell();
+  private ahead?: { limit: number; cut: Cut };
+
+  constructor(
+    private readonly services: ConsumerServices,
+    private readonly ownership: Ownership,
+    private readonly commits: Commits,
+    position: ChainPosition,
+  ) {
+    const { claim, route, pacer, logger } = ownership;
+    this.chain = new Chain(services, claim.topic, claim.partition, position);
+    this.lastResort = new LastResort(services, route, claim, logger);
+    this.links = new OpenLinks(this.chain, pacer, this.lastResort, this.news.ring);
+  }
+
+  /** Until the claim's signal. */
+  async run(): Promise<void> {
+    const { chain, commits, links } = this;
+    const { signal, topic, partition } = this.ownership.claim;
+    const committed = chain.cursor;
+    await chain.catchUp();
+    if (chain.cursor !== committed) await commits.save(chain.position);
+    const reader = this.services.kafka.read(topic, partition, chain.offset);
+    const backlog = new Backlog(chain.offset, this.services.limits);
+    signal.addEventListener('abort', this.news.ring);
+    try {
+      while (!signal.aborted) await this.turn(reader, backlog);
+    } finally {
+      signal.removeEventListener('abort', this.news.ring);
+      reader.close();
+      links.close();
+    }
+  }
+
+  private async turn(reader: PartitionReader, backlog: Backlog): Promise<void> {
+    const { chain, commits, links } = this;
+    const { pacer, claim } = this.ownership;
+    links.review();
+    // A slow handler's batch size depends on how much is waiting, so look a little further than one batch.
+    if (!backlog.fills(Math.max(pacer.limit(links.all, backlog.count), 2000))) backlog.add(reader.take());
+    const isPaused = this.services.isPaused?.(this.ownership.route);
+    const hold = backlog.count > 0 && !isPaused ? pacer.hold(links.all, backlog.count, performance.now()) : undefined;
+    const limit = pacer.limit(links.all, backlog.count);
+    links.follow(hold !== undefined, hold === 'full');
+    if (backlog.count > 0 && !hold && !isPaused)
+      return this.handOver(this.ahead?.limit === limit ? this.ahead.cut : await backlog.cut(limit), backlog);
+
+    if (backlog.count === 0) chain.offset = backlog.end;
+    await commits.tidy(chain.position);
+    if (backlog.count === 0) {
+      await reader.wait(claim.signal, LOOK_AGAIN_MS).catch(async (error: Error) => {
+        await commits.save(chain.position);
+        throw new FetchFailed(error, chain.position);
+      });
+    } else if (hold === 'pace' && this.ahead?.limit !== limit && backlog.fills(limit)) {
+      this.ahead = { limit, cut: await backlog.cut(limit) };
+    } else {
+      await this.news.wait(LOOK_AGAIN_MS);
+    }
+    this.ownership.report(
+      hold === 'stopped'
+        ? 'Stopped until an operator releases or cancels a record'
+        : links.trouble(this.services.group),
+    );
+  }
+
+  private async handOver({ batch, packed, nextOffset }: Cut, backlog: Backlog): Promise<void> {
+    const { chain } = this;
+    const { claim, route, pacer } = this.ownership;
+    this.ahead = undefined;
+    if (claim.signal.aborted) return;
+    if (!claim.isHeld()) throw new ClaimLostError(claim.topic, claim.partition);
+    if (packed) {
+      try {
+        const link = await chain.append({ batch, packed, ordering: route.ordering, next: `${nextOffset}` });
+        if (link) pacer.started(link, performance.now());
+      } catch (error) {
+        return this.shrinkOrThrow(error);
+      }
+    } else {
+      await this.lastResort.refuseOversize(batch);
+      chain.offset = nextOffset;
+    }
+    backlog.dropBelow(chain.offset);
+    // Only now, with the records stored in Temporal or as a dead letter, may Kafka forget them.
+    await this.commits.save(chain.position);
+    this.ownership.report(this.links.trouble(this.services.group));
+  }
+
+  private shrinkOrThrow(error: unknown): void {
+    const { limits } = this.services;
+    if (!/blob data size exceeds/i.test(reasonOf(error)) || limits.packedShare <= SMALLEST_PACKED_SHARE) throw error;
+    limits.packedShare *= 0.75;
+    this.ownership.logger.warn(
+      {},
+      "Temporal's limit on a payload is below its default of 2 MiB, so batches will be smaller",
+    );
+  }
+}

@@ -1,0 +1,114 @@
+import type { LinkMemo } from '../../workflows/protocol';
+import { MAX_BATCH_RECORDS } from '../core/batch';
+import { recordsAtOnce, type CheckedRoute } from '../core/route-check';
+
+const MAX_UNFINISHED_BYTES = 64 * 1024 * 1024;
+const GROWTH = 16;
+const SLOW_MS = 1000;
+/** A slow handler's records share workflows only when about this many workflows would otherwise be needed. */
+const SLOW_BACKLOG = 100;
+const MAX_AWAITED_LINKS = 16;
+/** A round reports within two seconds, if there is a worker. */
+const FIRST_REPORT_MS = 2500;
+const BUSY_LINKS = 2;
+const BREAKER_BATCH = 256;
+const BREAKER_WAIT_MS = 30_000;
+
+/** A link as the pacer sees it. */
+export interface Paced {
+  state?: { status: string; memo: LinkMemo };
+}
+
+export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace';
+
+/** Decides when a partition's next workflow starts, and how many records it gets. It never waits to fill one. */
+export class Pacer {
+  /** Grows while batches come back full and quickly. */
+  private size = 1;
+  /** How long a handler call takes. Undefined until one has finished, or outlived its round. */
+  private paceMs?: number;
+  private readonly awaited = new Map<Paced, number>();
+  private readonly measured = new WeakSet<Paced>();
+  private startedAt = -Infinity;
+  private startsUnderBreaker = 0;
+  private closedSince = 0;
+
+  constructor(private readonly route: CheckedRoute) {}
+
+  started(link: Paced, now: number): void {
+    this.awaited.set(link, now);
+    this.startedAt = now;
+    this.startsUnderBreaker++;
+  }
+
+  /** Call whenever a link may have changed. */
+  observe(link: Paced): void {
+    const { status, memo } = link.state ?? {};
+    if (!memo || (status === 'open' && !memo.begun)) return;
+    if (status === 'finished') this.closedSince = Math.max(this.closedSince, memo.since);
+    if (!this.measured.has(link) && (memo.paceMs || status === 'finished')) {
+      this.measured.add(link);
+      // A link that finishes within a round does not stop to say how long it took.
+      this.paceMs = memo.paceMs || (this.isSlow ? 1 : (this.paceMs ?? 1));
+    }
+    this.paceMs ??= Infinity;
+    if (this.awaited.delete(link) && memo.records >= this.size && !this.isSlow)
+      this.size = Math.min(this.size * GROWTH, MAX_BATCH_RECORDS);
+  }
+
+  /** Why no workflow may start now, if none may. */
+  hold(open: Paced[], backlog: number, now: number): Hold | undefined {
+    const memos = unfinishedMemos(open);
+    const bytes = memos.reduce((sum, { bytes, unfinished, records }) => sum + (bytes * unfinished) / records, 0);
+    if (memos.some(({ halt }) => halt === 'stopped')) return 'stopped';
+    if (open.length >= this.route.maxUnfinished.workflows || this.room(memos) <= 0 || bytes >= MAX_UNFINISHED_BYTES)
+      return 'full';
+    // A trickle goes on under an open breaker, or hopeless records would hide the good ones behind them.
+    if (!this.breakerIsOpen(memos)) this.startsUnderBreaker = 0;
+    else if (now - this.startedAt < Math.min(1000 * 2 ** this.startsUnderBreaker, BREAKER_WAIT_MS)) return 'breaker';
+    if (memos.filter(({ halt }) => halt === 'busy').length >= BUSY_LINKS) return 'busy';
+    const awaited = [...this.awaited.values()].filter((at) => now - at < FIRST_REPORT_MS).length;
+    return awaited >= this.window(backlog) ? 'pace' : undefined;
+  }
+
+  /** The most records that the next workflow may hold. */
+  limit(open: Paced[], backlog: number): number {
+    const memos = unfinishedMemos(open);
+    const { batch } = this.route;
+    const underBreaker = this.breakerIsOpen(memos)
+      ? Math.min(4 ** (this.startsUnderBreaker + 1), BREAKER_BATCH)
+      : Infinity;
+    return Math.max(Math.min(batch === 'auto' ? this.autoSize(backlog) : batch, underBreaker, this.room(memos)), 1);
+  }
+
+  private get isSlow(): boolean {
+    return (this.paceMs ?? 0) >= SLOW_MS;
+  }
+
+  private autoSize(backlog: number): number {
+    const { rateLimit } = this.route;
+    // Two seconds of work for one process, or ten under a rate limit, which makes rounds cheap.
+    const bySlots = (recordsAtOnce(this.route) * 2000) / (this.paceMs ?? Infinity);
+    const byRate = rateLimit ? (rateLimit.calls * 10_000) / rateLimit.per : Infinity;
+    return Math.floor(Math.min(this.isSlow ? backlog / SLOW_BACKLOG : this.size, bySlots, byRate));
+  }
+
+  /** How many links may be waiting for their first report. Dense batches cannot overlap, but small ones should. */
+  private window(backlog: number): number {
+    const { batch } = this.route;
+    if (backlog <= 1 || (batch === 'auto' && this.isSlow)) return MAX_AWAITED_LINKS;
+    return batch === 'auto' ? 1 : Math.min(Math.ceil(recordsAtOnce(this.route) / batch), MAX_AWAITED_LINKS);
+  }
+
+  private room(memos: LinkMemo[]): number {
+    return memos.reduce((left, { unfinished }) => left - unfinished, this.route.maxUnfinished.records);
+  }
+
+  /** Links learn that a breaker has closed only when they next wake, but a later link that finished proves it. */
+  private breakerIsOpen(memos: LinkMemo[]): boolean {
+    return memos.some(({ halt, since }) => halt === 'breaker' && since >= this.closedSince);
+  }
+}
+
+const unfinishedMemos = (links: Paced[]): LinkMemo[] =>
+  links.flatMap(({ state }) => (state?.status === 'open' ? [state.memo] : []));

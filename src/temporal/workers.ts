@@ -1,0 +1,62 @@
+import { Worker, type WorkerOptions } from '@temporalio/worker';
+
+/** Rounds mostly wait, and each route has its own limit on handlers, so slots must never be the limit. */
+const ACTIVITY_SLOTS = 10_000;
+/** Each holds up to a megabyte of records. One that is evicted is replayed when it next has work. */
+const CACHED_WORKFLOWS = 200;
+
+export interface WorkerSetup extends Pick<WorkerOptions, 'connection' | 'namespace' | 'dataConverter'> {
+  taskQueue: string;
+  privateQueue: string;
+  activities: { shared: object; own: object };
+  /** The user's own workflows, activities and interceptors. */
+  extra?: Partial<WorkerOptions>;
+}
+
+export interface Workers {
+  /** Rejects if a worker fails; resolves after stop(). */
+  done: Promise<unknown>;
+  stop(): Promise<void>;
+}
+
+/** One worker for the group's task queue, and one for this process's own, on which its slow handlers are awaited. */
+export async function startWorkers({
+  taskQueue,
+  privateQueue,
+  activities,
+  extra = {},
+  ...common
+}: WorkerSetup): Promise<Workers> {
+  const options = { ...common, maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS, shutdownForceTime: '10s' } as const;
+  const workers = [
+    await Worker.create({
+      workflowsPath: extra.workflowBundle ? undefined : require.resolve('../../workflows'),
+      ...extra,
+      ...options,
+      taskQueue,
+      activities: { ...extra.activities, ...activities.shared },
+      maxConcurrentLocalActivityExecutions: ACTIVITY_SLOTS,
+      // A workflow task lasts as long as its local round.
+      maxConcurrentWorkflowTaskExecutions: CACHED_WORKFLOWS,
+      maxCachedWorkflows: CACHED_WORKFLOWS,
+      // How long a dead worker's workflows wait for it.
+      stickyQueueScheduleToStartTimeout: '2s',
+    }),
+    await Worker.create({
+      ...options,
+      taskQueue: privateQueue,
+      activities: activities.own,
+      maxConcurrentActivityTaskPolls: 4,
+    }),
+  ];
+  const runs = workers.map((worker) => worker.run());
+  const done = Promise.all(runs);
+  done.catch(() => undefined); // the caller may look only later
+  return {
+    done,
+    async stop() {
+      for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+      await Promise.allSettled(runs);
+    },
+  };
+}
