@@ -1,8 +1,7 @@
 // Publishing a handler's result. The first try follows the handler at once; only a failure is stored, with the bytes.
-import { isUint8Array } from 'node:util/types';
 import { describeError } from '../src/core/error-info';
 import { isPermanent, namedError } from '../src/core/errors';
-import { stringifyJson } from '../src/core/json';
+import { bytesOf } from '../src/core/formats';
 import { pause } from '../src/core/pause';
 import { delayAfter, PATIENT_RETRY } from '../src/core/retry';
 import type { Outcome } from '../workflows/protocol';
@@ -13,14 +12,6 @@ import { condemn, interrupt, postpone } from './policy';
 import type { Step } from './runner';
 
 const MAX_STORED_BYTES = 192 * 1024;
-
-function bytesOf(result: unknown): Buffer | null {
-  if (result === null) return null;
-  if (isUint8Array(result)) return Buffer.from(result);
-  const text = typeof result === 'string' ? result : stringifyJson(result);
-  if (text === undefined) throw new TypeError(`a ${typeof result} is not JSON`);
-  return Buffer.from(text);
-}
 
 function publish(attempt: Attempt, value: Buffer | null): Promise<void> {
   const { runner, ledger } = attempt.setting;

@@ -1,6 +1,7 @@
 // From a record's bytes to the value that a handler gets. No message here quotes the record.
+import { isUint8Array } from 'node:util/types';
 import { namedError } from './errors';
-import { parseJson } from './json';
+import { parseJson, stringifyJson } from './json';
 import type { KafkaRecord } from './record';
 
 export type Format = 'json' | 'text' | 'bytes' | ((record: KafkaRecord) => unknown);
@@ -58,4 +59,13 @@ export function valueOrThrow(validated: Validated<unknown>): unknown {
     return place ? `${place}: ${message}` : message;
   });
   throw namedError('SchemaError', issues.join('; '));
+}
+
+/** The other way: bytes and text as they are, null as a tombstone, and anything else as JSON. */
+export function bytesOf(value: unknown): Buffer | null {
+  if (value === null) return null;
+  if (isUint8Array(value)) return Buffer.from(value);
+  const text = typeof value === 'string' ? value : stringifyJson(value);
+  if (text === undefined) throw new TypeError(`a ${typeof value} is not JSON`);
+  return Buffer.from(text);
 }
