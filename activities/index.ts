@@ -81,7 +81,7 @@ export class Activities {
   }
 
   private async round(stage: Stage, request: RoundRequest): Promise<Report> {
-    const { client, links, routes, group, logger } = this.services;
+    const { client, routes, group, logger } = this.services;
     const { isLocal, workflowExecution, taskToken } = Context.current().info;
     const { workflowId, runId } = workflowExecution!;
     const calledAt = performance.now();
@@ -104,7 +104,6 @@ export class Activities {
     if (stage === 'handle' && this.services.isPaused?.(runner.route)) return nothing('the route is paused');
     const round = new Round(stage, request, ledger, runner, this.floor);
     const release = this.ledgers.use(ledger);
-    const reported = links.link(workflowId).expectReport();
     try {
       if (request.alone) {
         const floor = await this.floor.clearFor(round, request.patienceMs);
@@ -120,7 +119,6 @@ export class Activities {
     } finally {
       round.leaveUnlessRunning();
       release();
-      reported();
     }
   }
 
@@ -128,7 +126,6 @@ export class Activities {
     const ledger = this.ledgers.get(batchId);
     const report = ledger && (await this.watches.collect(ledger, records, Context.current().info.taskToken));
     if (!report) return nothing('the worker lost touch with Temporal');
-    this.services.links.link(ledger.workflowId).expectReport()();
     return this.deliver('handle', ledger, report);
   }
 

@@ -1,8 +1,8 @@
 // The records of one workflow, and the binary argument in which they are stored:
-//   count (uint32) | a key hash for each record (int32) | deflate(columns | bodies)
+//   count (uint32) | a key hash for each record (int32) | brotli(columns | bodies)
 // The columns are zigzag varints: the timestamp type, then offset step, timestamp step and body size of each record.
 import { promisify } from 'node:util';
-import { deflateRaw, inflateRaw } from 'node:zlib';
+import { brotliCompress, brotliDecompress, constants } from 'node:zlib';
 import { keysOfBatch, UNORDERED } from '../../workflows/keys';
 import { hashKey } from './ids';
 import type { Message, Slab } from './record';
@@ -14,6 +14,9 @@ export const MAX_PACKED_BYTES = 1024 * 1024;
 /** A record on its own carries little state, so it may take more. */
 export const MAX_PACKED_RECORD_BYTES = 1.5 * 1024 * 1024;
 export const MAX_RECORD_BYTES = 32 * 1024 * 1024;
+
+/** On JSON this is at least twice as fast as deflate's lowest level, and a little smaller. */
+const BROTLI = { [constants.BROTLI_PARAM_QUALITY]: 1, [constants.BROTLI_PARAM_LGWIN]: 18 };
 
 /** Records `from` up to `to` of a slab. */
 export interface Span {
@@ -46,7 +49,7 @@ export class Batch {
     const { logAppendTime } = spans[0].slab;
     const columns = Buffer.allocUnsafe(1 + 3 * MAX_VARINT_BYTES * count);
     let at = writeVarint(columns, 0, Number(logAppendTime));
-    let [record, offset, timestamp, bodyBytes] = [0, 0, 0, 0];
+    let [record, offset, timestamp, spanBytes] = [0, 0, 0, 0];
     for (const { slab, from, to } of spans) {
       for (let row = from; row < to; row++, record++) {
         const size = slab.ends[row] - slab.starts[row];
@@ -55,30 +58,34 @@ export class Batch {
         at = writeVarint(columns, at, size);
         offset = offsets[record] = slab.offsets[row];
         timestamp = timestamps[record] = slab.timestamps[row];
-        bodyBytes += size;
       }
+      spanBytes += slab.ends[to - 1] - slab.starts[from];
     }
-    const data = Buffer.allocUnsafe(at + bodyBytes);
+    const data = Buffer.allocUnsafe(at + spanBytes);
     columns.copy(data, 0, 0, at);
     record = 0;
     for (const { slab, from, to } of spans) {
       const reader = new WireReader(slab.data);
+      // One copy, then the gaps are closed in place: a copy between buffers makes an object each time.
+      const shift = at - slab.starts[from];
+      slab.data.copy(data, at, slab.starts[from], slab.ends[to - 1]);
       for (let row = from; row < to; row++, record++) {
         reader.at = slab.starts[row];
         const length = reader.skipBytes();
         keys[record] = length < 0 ? UNORDERED : hashKey(slab.data, reader.at - length, reader.at);
         bounds[record] = at;
-        at += slab.data.copy(data, at, slab.starts[row], slab.ends[row]);
+        data.copyWithin(at, slab.starts[row] + shift, slab.ends[row] + shift);
+        at += slab.ends[row] - slab.starts[row];
       }
     }
     bounds[count] = at;
-    return new Batch(data, keys, offsets, timestamps, bounds, logAppendTime);
+    return new Batch(data.subarray(0, at), keys, offsets, timestamps, bounds, logAppendTime);
   }
 
   static async unpack(packed: Uint8Array): Promise<Batch> {
     const keys = keysOfBatch(packed);
     const count = keys.length;
-    const data = await promisify(inflateRaw)(packed.subarray(4 + 4 * count), {
+    const data = await promisify(brotliDecompress)(packed.subarray(4 + 4 * count), {
       maxOutputLength: 2 * MAX_RECORD_BYTES,
       chunkSize: Math.max(4 * packed.length, 1024),
     });
@@ -96,11 +103,12 @@ export class Batch {
 
   async pack(): Promise<Uint8Array> {
     // One chunk, or zlib would come back to the busy main thread for every 16 KB.
-    const deflated = await promisify(deflateRaw)(this.data, { level: 1, chunkSize: this.bytes + 1024 });
-    const packed = Buffer.allocUnsafe(4 + 4 * this.count + deflated.length);
+    const chunkSize = Math.min(this.bytes, MAX_PACKED_BYTES) + 1024;
+    const compressed = await promisify(brotliCompress)(this.data, { params: BROTLI, chunkSize });
+    const packed = Buffer.allocUnsafe(4 + 4 * this.count + compressed.length);
     let at = packed.writeUInt32BE(this.count);
     for (const key of this.keys) at = packed.writeInt32BE(key, at);
-    deflated.copy(packed, at);
+    compressed.copy(packed, at);
     // Under jest a Buffer is no Uint8Array to Temporal's converter, which would then store it as JSON.
     return new Uint8Array(packed.buffer, packed.byteOffset, packed.length);
   }

@@ -26,6 +26,8 @@ export interface DeadLetterFacts extends Origin {
   verdict: Verdict;
   workflowId?: string;
   redrive?: Redrive;
+  /** Trace context, such as `traceparent`. It follows the record's own headers, so a redrive leaves it behind. */
+  trace?: Record<string, string>;
 }
 
 function bigEndian(value: number, size: 4 | 8): Buffer {
@@ -65,6 +67,7 @@ export function deadLetterOf(original: Message, facts: DeadLetterFacts, terse: b
     'ackflow-workflow-id': facts.workflowId,
     'ackflow-redrive-id': facts.redrive?.id,
     'ackflow-generation': facts.redrive?.generation || undefined,
+    ...facts.trace,
     // The record's own headers come first, and may have any of the names above.
     'ackflow-original-headers': original.headers.length,
   };

@@ -2,8 +2,8 @@
 import type { CheckedRoute } from './route-check';
 
 const DEFAULT_TEMPLATE = '{topic}.{group}.dlq';
-/** What ackflow, Spring Kafka and most other tools call their dead-letter topics. */
-const DEAD_LETTER_NAME = /[._-](dlq|dlt)$/i;
+/** What ackflow, Spring Kafka and most other tools call their dead-letter topics, and our log of redrives. */
+const DEAD_LETTER_NAME = /[._-](dlq|dlt|ackflow-redrives)$/i;
 
 const templateOf = ({ deadLetter }: CheckedRoute): string => (deadLetter && deadLetter.topic) || DEFAULT_TEMPLATE;
 
@@ -15,6 +15,9 @@ const fill = (template: string, group: string, topic: string): string =>
 export function deadLetterTopic(route: CheckedRoute, group: string, topic: string): string {
   return fill(templateOf(route), group, topic);
 }
+
+/** Where a group records which of its dead letters have been redriven. */
+export const redriveLogTopic = (group: string): string => fill('{group}.ackflow-redrives', group, '');
 
 /** The first that is configured wins. */
 export function recoveryOf({ deadLetter, recover }: CheckedRoute): 'deadLetter' | 'recover' | 'stop' {

@@ -84,14 +84,15 @@ export class Chain {
     };
     const memo = firstMemo(batch, next);
     worker?.prime(workflowId, link, batch);
-    if (!(await startLink(client, { workflowId, taskQueue: group, link, packed, memo, eagerStart: link.eager }))) {
+    const runId = await startLink(client, { workflowId, taskQueue: group, link, packed, memo, eagerStart: link.eager });
+    if (!runId) {
       worker?.forget(link.batchId);
       await this.catchUp();
       return undefined;
     }
     this.batchIds.set(name, link.batchId);
     const started = this.pass(next);
-    started.seed(memo);
+    started.seed({ status: 'open', memo, runId, historyLength: 1 });
     return started;
   }
 

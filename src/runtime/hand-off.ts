@@ -15,6 +15,7 @@ import type { Pacer } from './pacer';
 import type { Troubles } from './troubles';
 
 const LOOK_AGAIN_MS = 500;
+const ADOPT_EVERY_MS = 10_000;
 const SMALLEST_PACKED_SHARE = 1 / 64;
 
 export interface ConsumerServices extends ChainServices, CommitServices {
@@ -52,6 +53,7 @@ export class HandOff {
   private readonly links: OpenLinks;
   private readonly lastResort: LastResort;
   private readonly news = new Bell();
+  private extendedAt = performance.now();
   private ahead?: { limit: number; cut: Cut };
 
   constructor(
@@ -98,6 +100,7 @@ export class HandOff {
     if (backlog.count > 0 && !hold && !isPaused)
       return this.handOver(this.ahead?.limit === limit ? this.ahead.cut : await backlog.cut(limit), backlog);
 
+    if (performance.now() - this.extendedAt > ADOPT_EVERY_MS) await this.adopt(backlog);
     if (backlog.count === 0) chain.offset = backlog.end;
     await commits.tidy(chain.position);
     if (backlog.count === 0) {
@@ -113,8 +116,18 @@ export class HandOff {
     this.ownership.report(
       hold === 'stopped'
         ? 'Stopped until an operator releases or cancels a record'
-        : links.trouble(this.services.group),
+        : isPaused
+          ? undefined
+          : links.trouble(this.services.group),
     );
+  }
+
+  /** A redrive adds links too. A busy owner runs into them, and an idle one has to look. */
+  private async adopt(backlog: Backlog): Promise<void> {
+    await this.chain.catchUp();
+    this.extendedAt = performance.now();
+    this.ahead = undefined;
+    backlog.dropBelow(this.chain.offset);
   }
 
   private async handOver({ batch, packed, nextOffset }: Cut, backlog: Backlog): Promise<void> {
@@ -134,6 +147,7 @@ export class HandOff {
       await this.lastResort.refuseOversize(batch);
       chain.offset = nextOffset;
     }
+    this.extendedAt = performance.now();
     backlog.dropBelow(chain.offset);
     // Only now, with the records stored in Temporal or as a dead letter, may Kafka forget them.
     await this.commits.save(chain.position);

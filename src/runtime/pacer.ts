@@ -3,7 +3,6 @@ import { MAX_BATCH_RECORDS } from '../core/batch';
 import { recordsAtOnce, type CheckedRoute } from '../core/route-check';
 
 const MAX_UNFINISHED_BYTES = 64 * 1024 * 1024;
-const GROWTH = 16;
 const SLOW_MS = 1000;
 /** A slow handler's records share workflows only when about this many workflows would otherwise be needed. */
 const SLOW_BACKLOG = 100;
@@ -23,8 +22,6 @@ export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace';
 
 /** Decides when a partition's next workflow starts, and how many records it gets. It never waits to fill one. */
 export class Pacer {
-  /** Grows while batches come back full and quickly. */
-  private size = 1;
   /** How long a handler call takes. Undefined until one has finished, or outlived its round. */
   private paceMs?: number;
   private readonly awaited = new Map<Paced, number>();
@@ -48,12 +45,10 @@ export class Pacer {
     if (status === 'finished') this.closedSince = Math.max(this.closedSince, memo.since);
     if (!this.measured.has(link) && (memo.paceMs || status === 'finished')) {
       this.measured.add(link);
-      // A link that finishes within a round does not stop to say how long it took.
-      this.paceMs = memo.paceMs || (this.isSlow ? 1 : (this.paceMs ?? 1));
+      this.paceMs = memo.paceMs || this.estimate(memo);
     }
     this.paceMs ??= Infinity;
-    if (this.awaited.delete(link) && memo.records >= this.size && !this.isSlow)
-      this.size = Math.min(this.size * GROWTH, MAX_BATCH_RECORDS);
+    this.awaited.delete(link);
   }
 
   /** Why no workflow may start now, if none may. */
@@ -85,12 +80,18 @@ export class Pacer {
     return (this.paceMs ?? 0) >= SLOW_MS;
   }
 
+  /** A link that finishes within a round does not stop to say how long its calls took, but they took less than it did. */
+  private estimate({ since, records }: LinkMemo): number {
+    const perCall = (Date.now() - since) / Math.ceil(records / recordsAtOnce(this.route));
+    return Math.max(Math.min(perCall, this.paceMs ?? Infinity, SLOW_MS / 2), 1);
+  }
+
   private autoSize(backlog: number): number {
     const { rateLimit } = this.route;
     // Two seconds of work for one process, or ten under a rate limit, which makes rounds cheap.
     const bySlots = (recordsAtOnce(this.route) * 2000) / (this.paceMs ?? Infinity);
     const byRate = rateLimit ? (rateLimit.calls * 10_000) / rateLimit.per : Infinity;
-    return Math.floor(Math.min(this.isSlow ? backlog / SLOW_BACKLOG : this.size, bySlots, byRate));
+    return Math.floor(Math.min(this.isSlow ? backlog / SLOW_BACKLOG : MAX_BATCH_RECORDS, bySlots, byRate));
   }
 
   /** How many links may be waiting for their first report. Dense batches cannot overlap, but small ones should. */

@@ -11,6 +11,8 @@ export interface LinkState {
   status: 'open' | 'finished' | 'abandoned';
   memo: LinkMemo;
   runId?: string;
+  /** How many of the run's events the memo reflects. */
+  historyLength?: number;
   closedAt?: number;
 }
 
@@ -39,16 +41,16 @@ export interface NewLink {
   eagerStart: boolean;
 }
 
-/** A compare-and-swap on the workflow id: false if it is taken, even by a workflow that has closed. */
+/** A compare-and-swap on the workflow id: gives the run's id, or nothing if the id is taken, even by a closed workflow. */
 export async function startLink(
   client: Client,
   { workflowId, taskQueue, link, packed, memo, eagerStart }: NewLink,
-): Promise<boolean> {
+): Promise<string | undefined> {
   const { topic, partition, firstOffset, lastOffset } = link;
   const offsets =
     memo.records > 1 ? `${memo.records} records, offsets ${firstOffset} to ${lastOffset}` : `offset ${firstOffset}`;
   try {
-    await withDeadline(client, () =>
+    const handle = await withDeadline(client, () =>
       client.workflow.start(DELIVERY_WORKFLOW, {
         workflowId,
         taskQueue,
@@ -59,37 +61,30 @@ export async function startLink(
         staticSummary: asSummary(`${topic}, partition ${partition}, ${offsets}`),
       }),
     );
-    return true;
+    return handle.firstExecutionRunId;
   } catch (error) {
-    if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
     throw error;
   }
 }
 
+/** A link that completes does not stop to update its memo. */
+export const finished = (memo: LinkMemo): LinkState => ({
+  status: 'finished',
+  memo: { ...memo, unfinished: 0, unfinishedRecords: '', keys: '', begun: true, retrying: 0, held: 0, halt: '' },
+});
+
 /** Undefined if there is no such workflow, or it is past Temporal's retention. */
 export async function describeLink(client: Client, workflowId: string): Promise<LinkState | undefined> {
   try {
-    const {
-      status,
-      memo: fields,
-      runId,
-      closeTime,
-    } = await withDeadline(client, () => client.workflow.getHandle(workflowId).describe());
-    const memo = fields as unknown as LinkMemo;
-    if (['RUNNING', 'CONTINUED_AS_NEW', 'PAUSED'].includes(status.name)) return { status: 'open', memo, runId };
+    const found = await withDeadline(client, () => client.workflow.getHandle(workflowId).describe());
+    const { status, runId, historyLength, closeTime } = found;
+    const memo = found.memo as unknown as LinkMemo;
+    if (['RUNNING', 'CONTINUED_AS_NEW', 'PAUSED'].includes(status.name))
+      return { status: 'open', memo, runId, historyLength };
     const closed = { runId, closedAt: closeTime?.getTime() };
-    if (status.name !== 'COMPLETED' && memo.unfinished > 0) return { status: 'abandoned', memo, ...closed };
-    // A link that completes does not stop to update its memo.
-    const nothingLeft = {
-      unfinished: 0,
-      unfinishedRecords: '',
-      keys: '',
-      begun: true,
-      retrying: 0,
-      held: 0,
-      halt: '',
-    } as const;
-    return { status: 'finished', memo: { ...memo, ...nothingLeft }, ...closed };
+    const isAbandoned = status.name !== 'COMPLETED' && memo.unfinished > 0;
+    return isAbandoned ? { status: 'abandoned', memo, ...closed } : { ...finished(memo), ...closed };
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return undefined;
     throw error;
