@@ -30,6 +30,7 @@ import type { Services } from './services';
 import { Watches } from './watches';
 
 const COLLECT_MS = 3000;
+const STALE_MS = 3000;
 const POLL_MS = 20;
 
 const nothing = (declined?: string): Report => ({ startedAt: new Date().toISOString(), attempts: [], declined });
@@ -85,6 +86,11 @@ export class Activities {
     const { isLocal, workflowExecution, taskToken } = Context.current().info;
     const { workflowId, runId } = workflowExecution!;
     const calledAt = performance.now();
+    // A process that was frozen finds rounds in its socket that have long since run elsewhere.
+    if (Date.now() - request.now > STALE_MS) {
+      if (isLocal) return nothing('the worker took too long to begin');
+      await withDeadline(client, () => client.activity.heartbeat(taskToken));
+    }
     let ledger = this.ledgers.get(request.batchId);
     if (!ledger && isLocal)
       return nothing('an earlier round may have been lost with its worker; trying as an ordinary activity');
@@ -114,7 +120,7 @@ export class Activities {
       if (this.floor.isDraining) return nothing('the worker is stopping');
       const waitedMs = performance.now() - calledAt;
       // By now Temporal may have given the round to another worker.
-      if (waitedMs > request.patienceMs + COLLECT_MS) return nothing('the worker took too long to begin');
+      if (waitedMs > request.patienceMs + STALE_MS) return nothing('the worker took too long to begin');
       return this.deliver(stage, ledger, await round.run(Math.max(request.patienceMs - waitedMs, 100)));
     } finally {
       round.leaveUnlessRunning();

@@ -1,5 +1,6 @@
 import { laneOf, UNORDERED } from '../workflows/keys';
 import {
+  ROUND_ALLOWANCE_MS,
   SLICE_MS,
   STATE_BYTES,
   STRAGGLER_MS,
@@ -52,7 +53,8 @@ export class Round implements Setting, Taker {
   private taken = 0;
   private running = 0;
   private resultBytes = 0;
-  private stopsAt = Infinity;
+  /** The end of its patience, and from the first attempt on, of its slice. */
+  private stopsAt = 0;
   private timer?: NodeJS.Timeout;
   private resolve?: (report: Report) => void;
 
@@ -88,6 +90,7 @@ export class Round implements Setting, Taker {
         other.report();
     }
     this.floor.rounds.add(this);
+    this.stopsAt = performance.now() + patienceMs;
     return new Promise((resolve) => {
       this.resolve = resolve;
       this.timer = setTimeout(() => this.report(), patienceMs);
@@ -226,7 +229,7 @@ export class Round implements Setting, Taker {
 
   private touch(record: number): void {
     if (this.touched.push(record) > 1) return;
-    this.stopsAt = Math.min(this.stopsAt, performance.now() + SLICE_MS);
+    if (this.stopsAt > 0) this.stopsAt = performance.now() + SLICE_MS;
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.report(), SLICE_MS + STRAGGLER_MS);
   }
@@ -274,9 +277,12 @@ export class Round implements Setting, Taker {
       this.beganAt,
       this.runner.services.privateQueue,
     );
+    // After a freeze this long, Temporal has given the records to another worker.
+    const isOverdue = performance.now() - this.beganAt > this.request.patienceMs + ROUND_ALLOWANCE_MS;
     for (const record of report.running?.records ?? []) {
       const attempt = ledger.running[record];
       attempt?.outliveRound();
+      if (isOverdue) attempt?.abort('cutOff');
       if (attempt) floor.stragglers.add(attempt);
     }
     resolve({ ...report, busy: this.taken < this.ready.length || undefined });

@@ -9,6 +9,7 @@ import {
 import {
   ABORT_ACTIVITY,
   ATTEMPT_FAILED,
+  ROUND_ALLOWANCE_MS,
   SILENCE_MS,
   WATCH_ACTIVITY,
   type LastWords,
@@ -22,8 +23,6 @@ import {
 export type Answer = { report: Report } | { lost: LastWords } | { declined: string };
 
 const retry = { maximumAttempts: 1 };
-/** What a round may take beyond its patience: its slice, its stragglers, and room for a busy machine. */
-const ROUND_ALLOWANCE_MS = 8000;
 const TEN_YEARS = '3650d';
 
 async function answerOf(call: Promise<Report>): Promise<Answer> {
@@ -40,8 +39,12 @@ async function answerOf(call: Promise<Report>): Promise<Answer> {
 }
 
 export function runRound(stage: Stage, request: RoundRequest, local: boolean, summary: string): Promise<Answer> {
-  const options = { retry, summary, startToCloseTimeout: request.patienceMs + ROUND_ALLOWANCE_MS };
-  return answerOf((local ? scheduleLocalActivity : scheduleActivity)<Report>(stage, [request], options));
+  const limit = request.patienceMs + ROUND_ALLOWANCE_MS;
+  if (local)
+    return answerOf(scheduleLocalActivity<Report>(stage, [request], { retry, summary, startToCloseTimeout: limit }));
+  // A worker that gets the round late proves with a heartbeat that it still has it, which buys it the whole limit.
+  const timeouts = { heartbeatTimeout: limit, startToCloseTimeout: 2 * limit };
+  return answerOf(scheduleActivity<Report>(stage, [request], { retry, summary, ...timeouts }));
 }
 
 export function awaitHandlers(taskQueue: string, request: WatchRequest, summary: string): Promise<Answer> {

@@ -15,6 +15,8 @@ export const SLICE_MS = 1000;
 export const STRAGGLER_MS = 500;
 /** The longest that a round waits for a key or a free handler. */
 export const MAX_PATIENCE_MS = 20_000;
+/** What a round may take beyond its patience: its slice, its stragglers, and room for a busy machine. */
+export const ROUND_ALLOWANCE_MS = 8000;
 /** How long a worker keeps an idle batch in memory. A local round cannot do without it. */
 export const BATCH_KEPT_MS = 600_000;
 /** A worker that says nothing about its running handlers for this long is taken for dead. */

@@ -22,7 +22,7 @@ export interface StoredRecord {
 // kafkajs loads each request's codec on first use, and jest refuses to load anything once one concurrent test has ended.
 const codecs = dirname(require.resolve('kafkajs/src/protocol/requests'));
 for (const file of readdirSync(codecs, { recursive: true, encoding: 'utf8' })) {
-  if (/(request|response)\.js$/.test(file)) jest.requireActual(join(codecs, file));
+  if (typeof jest !== 'undefined' && /(request|response)\.js$/.test(file)) jest.requireActual(join(codecs, file));
 }
 
 const CHUNK_BYTES = 500_000;

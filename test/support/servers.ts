@@ -10,6 +10,8 @@ export function unique(prefix: string): string {
 
 function fromGlobalSetup(name: string): string {
   const value = process.env[name];
-  if (!value) throw new Error('No servers were started for this test. Move it to test/scenarios/ or examples/.');
-  return value;
+  // Outside jest, as in the chaos run, callers pass their own addresses.
+  if (!value && typeof jest !== 'undefined')
+    throw new Error('No servers were started for this test. Move it to test/scenarios/ or examples/.');
+  return value ?? '';
 }
