@@ -1,1 +1,3 @@
 export { ackflowDelivery } from './delivery';
+export { ackflowPause } from './pause';
+export { ackflowRedrive } from './redrive';

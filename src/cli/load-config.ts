@@ -4,15 +4,15 @@ import { createJiti } from 'jiti';
 import type { Config } from '../core/config';
 import { ConfigError, isConfigError } from '../core/errors';
 
-const NAMES = ['ts', 'mts', 'cts', 'js', 'mjs', 'cjs'].map((extension) => `ackflow.config.${extension}`);
+export const NAMES = ['ts', 'mts', 'cts', 'js', 'mjs', 'cjs'].map((extension) => `ackflow.config.${extension}`);
 
-function findConfig(file?: string): string {
+export function findConfig(file?: string): string {
   const found = (file === undefined ? NAMES : [file]).filter((name) => existsSync(name));
   if (found.length === 1) return resolve(found[0]);
   if (found.length > 1) throw new ConfigError([`Found ${found.join(' and ')}. Choose one with --config.`]);
   if (file !== undefined) throw new ConfigError([`The config file ${JSON.stringify(file)} does not exist.`]);
   throw new ConfigError([
-    'There is no ackflow.config.ts, .js, .mjs or .cjs here. Write one, or name a file with --config.',
+    'There is no ackflow.config.ts, .js, .mjs or .cjs here. Write one with `ackflow init`, or name a file with --config.',
   ]);
 }
 

@@ -1,6 +1,7 @@
 import type { DataConverter } from '@temporalio/common';
 import type { NativeConnectionOptions, WorkerOptions } from '@temporalio/worker';
 import type { KafkaConfig } from 'kafkajs';
+import type { Registry } from 'prom-client';
 import { z } from 'zod';
 import { callback, callbackOr, check, duration, either, must, settings, text, whole } from './checks';
 import type { Duration } from './duration';
@@ -23,9 +24,22 @@ export interface TemporalOptions extends Pick<NativeConnectionOptions, 'tls' | '
   address?: string;
   /** TEMPORAL_NAMESPACE, else `default`. */
   namespace?: string;
+  /** Where `inspect` links to. TEMPORAL_UI_URL, else a guess for the dev server and Temporal Cloud. */
+  uiUrl?: string;
   dataConverter?: DataConverter;
   /** Your own workflows and activities, run on the group's task queue. The workflows must re-export `ackflow/workflows`. */
   worker?: Pick<WorkerOptions, (typeof WORKER_OPTIONS)[number]>;
+}
+
+export interface TelemetryOptions {
+  /** Serves /metrics, /livez and /readyz. ACKFLOW_TELEMETRY_PORT, else nothing listens. */
+  port?: number;
+  /** ACKFLOW_TELEMETRY_HOST, else `127.0.0.1`. The endpoints ask for no login. */
+  host?: string;
+  /** A prom-client registry of your own, to which the metrics are added. */
+  registry?: Registry;
+  /** Makes a span for each attempt, with the OpenTelemetry provider that you have registered. Off by default. */
+  traces?: boolean;
 }
 
 export interface Config {
@@ -39,6 +53,7 @@ export interface Config {
   shutdownGrace?: Duration;
   /** A pino logger, or one like it. By default, JSON lines go to stderr. */
   logger?: Logger;
+  telemetry?: TelemetryOptions;
 }
 
 const COMMIT_SETTINGS =
@@ -107,6 +122,10 @@ const temporal = settings({
     )
     .prefault(() => fromEnvironment('TEMPORAL_ADDRESS') ?? 'localhost:7233'),
   namespace: text('a namespace').prefault(() => fromEnvironment('TEMPORAL_NAMESPACE') ?? 'default'),
+  uiUrl: z.preprocess(
+    (value) => value ?? fromEnvironment('TEMPORAL_UI_URL'),
+    z.url({ protocol: /^https?$/, ...must("a URL such as 'http://localhost:8233'") }).optional(),
+  ),
   tls: flagOrObject<Exclude<TemporalOptions['tls'], boolean>>().nullish(),
   apiKey: z.string(must('text')).trim().optional(),
   metadata: anObject<TemporalOptions['metadata']>().optional(),
@@ -114,6 +133,18 @@ const temporal = settings({
   worker: settings(Object.fromEntries(WORKER_OPTIONS.map((name) => [name, z.any().optional()])))
     .transform((options) => options as TemporalOptions['worker'])
     .optional(),
+});
+
+const telemetry = settings({
+  port: z.preprocess((value) => {
+    const given = value ?? fromEnvironment('ACKFLOW_TELEMETRY_PORT');
+    return typeof given === 'string' && /^\d+$/.test(given) ? Number(given) : given;
+  }, whole(1, 65_535).optional()),
+  host: text('a host name or an IP address').prefault(() => fromEnvironment('ACKFLOW_TELEMETRY_HOST') ?? '127.0.0.1'),
+  registry: z
+    .custom<Registry>((value) => typeof (value as Registry | null)?.registerMetric === 'function', must("prom-client's Registry"))
+    .optional(),
+  traces: z.boolean(must('true or false')).default(false),
 });
 
 const isLogger = (value: unknown): boolean =>
@@ -150,6 +181,7 @@ const configSchema = settings({
   routes: z.array(routeSchema, must('a list of routes')).min(1, must('a list with a route')),
   shutdownGrace: duration(0).default(20_000),
   logger: z.custom<Logger>(isLogger, must('a logger with debug, info, warn, error and child')).optional(),
+  telemetry: telemetry.prefault({}),
 }).superRefine(({ group, routes }, context) => {
   for (const at of routes.keys()) {
     for (const message of clashes(group, routes, at))

@@ -1,7 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { Activities } from '../../activities';
+import { redriveActivities } from '../../activities/redrive';
 import type { CheckedConfig } from '../core/config';
 import { connectKafka } from '../kafka/client';
+import { PauseWatcher } from '../ops/pause-watcher';
+import { Telemetry } from '../telemetry';
+import type { HealthReport } from '../telemetry/health';
 import { defaultLogger } from '../telemetry/logger';
 import { isEncrypted } from '../temporal/client';
 import { connectTemporal } from '../temporal/connection';
@@ -24,6 +28,8 @@ export interface App {
   stop(): Promise<void>;
   /** What keeps records from moving right now, as sentences. Empty when all is well. */
   troubles(): string[];
+  /** What /livez and /readyz answer, for a server of your own. It asks Kafka and Temporal, for up to 3 seconds. */
+  health(): Promise<HealthReport>;
 }
 
 type Closer = () => Promise<unknown>;
@@ -40,15 +46,31 @@ export async function launch(config: CheckedConfig, { only }: StartOptions): Pro
       await closer().catch((error: Error) => logger.warn({ error: error.name }, 'Did not close cleanly'));
   };
 
+  let telemetry: Telemetry;
   try {
     const connecting = [connectKafka(config.kafka, logger), connectTemporal(config.temporal, logger)] as const;
     const [toKafka, toTemporal] = await Promise.allSettled(connecting);
     if (toKafka.status === 'fulfilled') closers.push(() => toKafka.value.close());
     if (toTemporal.status === 'fulfilled') closers.push(() => toTemporal.value.connection.close());
     const [kafka, { client, connection, dataConverter, retentionMs }] = await Promise.all(connecting);
+    const session = { config, kafka, client };
     const outbox = new KafkaOutbox(kafka, isEncrypted(dataConverter));
     await preflight(config, kafka, outbox);
-    const services = { group, client, outbox, logger, links: new LinkWatcher(client) };
+    const pauses = new PauseWatcher(config, client, logger);
+    closers.push(() => Promise.resolve(pauses.stop()));
+    await pauses.start();
+    telemetry = new Telemetry(session, pauses.isPaused);
+    closers.push(() => telemetry.close());
+    await telemetry.listen();
+    const services = {
+      group,
+      client,
+      logger,
+      outbox: telemetry.decorate(outbox),
+      observer: telemetry.observer,
+      isPaused: pauses.isPaused,
+      links: new LinkWatcher(client),
+    };
 
     const privateQueue = `${group}/${randomBytes(8).toString('hex')}`;
     const activities = only === 'consumer' ? undefined : new Activities({ ...services, routes, privateQueue });
@@ -60,7 +82,10 @@ export async function launch(config: CheckedConfig, { only }: StartOptions): Pro
         dataConverter,
         taskQueue: group,
         privateQueue,
-        activities,
+        activities: {
+          shared: { ...activities.shared, ...redriveActivities({ ...session, ...services, worker: activities }) },
+          own: activities.own,
+        },
         extra,
       });
       closers.push(() => workers.stop());
@@ -69,7 +94,11 @@ export async function launch(config: CheckedConfig, { only }: StartOptions): Pro
     const consumer =
       only === 'worker' ? undefined : new Consumer(config, { ...services, troubles, retentionMs, worker: activities });
     if (consumer) failures.push(consumer.done);
-    closers.push(() => Promise.all([consumer?.stop(), activities?.drain(config.shutdownGrace)]));
+    telemetry.health.watch({ troubles, consumer, hasWorker: activities !== undefined });
+    closers.push(() => {
+      telemetry.health.stopping();
+      return Promise.all([consumer?.stop(), activities?.drain(config.shutdownGrace)]);
+    });
   } catch (error) {
     await close();
     throw error;
@@ -92,6 +121,7 @@ export async function launch(config: CheckedConfig, { only }: StartOptions): Pro
   return {
     done,
     troubles: () => troubles.all,
+    health: () => telemetry.health.report(),
     stop() {
       requestStop();
       return done;

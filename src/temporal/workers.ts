@@ -41,6 +41,8 @@ export async function startWorkers({
       maxCachedWorkflows: CACHED_WORKFLOWS,
       // How long a dead worker's workflows wait for it.
       stickyQueueScheduleToStartTimeout: '2s',
+      // A redrive hears that it has been stopped only in the answer to a heartbeat.
+      maxHeartbeatThrottleInterval: '1s',
     }),
     await Worker.create({
       ...options,

@@ -1,0 +1,39 @@
+import { Connection } from '@temporalio/client';
+import type { CheckedConfig } from '../core/config';
+import { connectKafka } from '../kafka/client';
+import { SILENT } from '../telemetry/silent';
+import { reasonOf } from '../temporal/calls';
+import { clientOn, connectionOptions, type TemporalClient } from '../temporal/client';
+import type { Session } from './session';
+
+const CONNECT_MS = 5000;
+
+/** Through gRPC in JavaScript, which spares loading the worker. */
+export async function connectClient(options: CheckedConfig['temporal']): Promise<TemporalClient> {
+  const connection = Connection.lazy({ ...connectionOptions(options), connectTimeout: CONNECT_MS });
+  try {
+    await connection.withDeadline(Date.now() + CONNECT_MS, () => connection.ensureConnected());
+  } catch (error) {
+    await connection.close();
+    const reason = reasonOf(error).replace('Failed to connect before the deadline', `no answer in ${CONNECT_MS / 1000} s`);
+    throw new Error(`Cannot connect to Temporal at ${options.address}: ${reason}`);
+  }
+  return clientOn(connection, options);
+}
+
+export async function openSession(config: CheckedConfig): Promise<Session & { close(): Promise<void> }> {
+  const connecting = [connectKafka(config.kafka, config.logger ?? SILENT), connectClient(config.temporal)] as const;
+  const close = async (): Promise<void> => {
+    await Promise.allSettled([
+      connecting[0].then((kafka) => kafka.close()),
+      connecting[1].then(({ client }) => client.connection.close()),
+    ]);
+  };
+  try {
+    const [kafka, { client, retentionMs }] = await Promise.all(connecting);
+    return { config, kafka, client, retentionMs, close };
+  } catch (error) {
+    void close();
+    throw error;
+  }
+}

@@ -1,0 +1,63 @@
+// Where dead letters are read from.
+import { ConfigError } from '../../core/errors';
+import type { CheckedRoute } from '../../core/route-check';
+import { deadLetterTopic, routeOf } from '../../core/topics';
+import { WireReader } from '../../core/wire';
+import { scan } from '../scan';
+import { chosenRoutes, partitionsOf, topicsOfRoute, type KafkaSession, type Place, type RouteChoice } from '../session';
+import { readLetter, type DeadLetter } from './letter';
+
+export interface LetterSource extends RouteChoice {
+  /** Read this topic in place of the routes' own: one that a resolver chose, or that another framework wrote. */
+  from?: string;
+  /** Include letters that name another consumer group. */
+  anyGroup?: boolean;
+}
+
+/** One partition of letters, as far as it went when we looked. */
+export interface Shelf extends Place {
+  start: number;
+  end: number;
+}
+
+export async function shelvesOf(session: KafkaSession, source: LetterSource): Promise<Shelf[]> {
+  const { config, kafka } = session;
+  const ofRoute = async (route: CheckedRoute): Promise<string[]> =>
+    (await topicsOfRoute(session, route)).map((topic) => deadLetterTopic(route, config.group, topic));
+  const routes = chosenRoutes(config, source);
+  const topics = source.from ? [source.from] : (await Promise.all(routes.map(ofRoute))).flat();
+  const places = await partitionsOf(kafka, [...new Set(topics)]);
+  if (source.from && places.length === 0) throw new ConfigError([`Topic "${source.from}" does not exist.`]);
+  return Promise.all(
+    places.map(async (place) => {
+ const { earliest, latest } = await kafka.bounds(place.topic, place.partition);
+ return { ...place, start: earliest, end: latest };}),
+  );
+}
+
+/** A few at a time, shelf by shelf. They share the memory of a whole fetch, so copy what is to be kept. */
+export async function* readLetters(
+  { config, kafka }: KafkaSession,
+  source: LetterSource,
+  shelves: Shelf[],
+): AsyncGenerator<DeadLetter[]> {
+  const route = source.route === undefined ? undefined : chosenRoutes(config, source)[0];
+  // Routes and groups can share a dead-letter topic.
+  const isOurs = ({ group, origin }: DeadLetter): boolean =>
+    (source.anyGroup || group === undefined || group === config.group) &&
+    (!route || !origin || routeOf(config.routes, config.group, origin.topic) === route);
+  for (const { topic, partition, end } of shelves) {
+    // A redrive may come to a shelf long after it was measured.
+    const { earliest } = await kafka.bounds(topic, partition);
+    for await (const { data, offsets, timestamps, starts } of scan(kafka, { topic, partition }, earliest, end)) {
+      const reader = new WireReader(data);
+      const letters: DeadLetter[] = [];
+      for (let row = 0; row < offsets.length && offsets[row] < end; row++) {
+        reader.at = starts[row];
+        const letter = readLetter(reader.message(), { topic, partition, offset: offsets[row] }, timestamps[row]);
+        if (isOurs(letter)) letters.push(letter);
+      }
+      yield letters;
+    }
+  }
+}

@@ -1,0 +1,108 @@
+// One stretch of a redrive, partition by partition. A dry run is the same walk with nothing started.
+import type { RedriveProgress } from '../../../workflows/operations';
+import type { Logger } from '../../core/logger';
+import type { CheckedRoute } from '../../core/route-check';
+import { routeOf } from '../../core/topics';
+import type { LocalWorker } from '../../runtime/chain';
+import type { LinkWatcher } from '../../temporal/link-watcher';
+import { chainOf } from '../chains';
+import { RedriveLog } from '../letters/redrive-log';
+import type { Session } from '../session';
+import { Feeder, settleClaims, type Job } from './feeder';
+import { Judge } from './judge';
+import { leave, type RedriveOrder } from './order';
+import { nextStretch, type Stretch } from './stretch';
+
+export interface FeedServices extends Session {
+  links: LinkWatcher;
+  worker: LocalWorker;
+  logger: Logger;
+  isPaused(route: CheckedRoute): boolean;
+}
+
+type Part = Stretch['partitions'][number];
+
+/** `deal` returns false if the stretch has gone stale, and must be read again from `progress.after`. */
+async function walkStretch(
+  session: Session,
+  { order, log, progress }: Pick<Job, 'order' | 'log' | 'progress'>,
+  deal: (lane: Pick<Job, 'chain' | 'judge' | 'route' | 'candidates'>) => boolean | Promise<boolean>,
+  local?: FeedServices,
+): Promise<void> {
+  const { routes, group } = session.config;
+  const { partitions, orphans, isLast } = await nextStretch(session, order, log, progress.after);
+  if (orphans.first && !progress.left.noOrigin) {
+    leave(progress, orphans.first, 'noOrigin');
+    progress.left.noOrigin = orphans.count;
+  }
+  const dealWith = async (part: Part): Promise<boolean> => {
+    const { topic, partition, candidates } = part;
+    const route = routeOf(routes, group, topic);
+    const exists = route && partition < ((await session.kafka.describeTopic(topic))?.partitions ?? 0);
+    const { chain } = exists ? await chainOf(session, part, local) : {};
+    if (!route || !chain) {
+      for (const candidate of candidates) leave(progress, candidate, route ? 'notRunning' : 'noRoute');
+      progress.after = { topic, partition, offset: candidates.at(-1)!.offset };
+      return true;
+    }
+    const judge = new Judge(session.kafka, part, route, order);
+    try {
+      await judge.readUpTo(chain.offset);
+      return await deal({ chain, judge, route, candidates });
+    } finally {
+      judge.close();
+    }
+  };
+  const isFull = (): boolean => progress.redriven >= (order.limit ?? Infinity);
+  for (const part of partitions) if (!isFull() && !(await dealWith(part))) return;
+  progress.done = isLast || isFull();
+}
+
+export async function feedStretch(
+  services: FeedServices,
+  order: RedriveOrder,
+  before: RedriveProgress,
+  signal: AbortSignal,
+): Promise<RedriveProgress> {
+  if (order.format !== 1) throw new Error('A newer release of ackflow started this redrive. Upgrade this worker.');
+  // Counted from the log, so that it is right after a crash too.
+  const progress = { ...before, redriven: 0 };
+  const ownClaims = new Set<string>();
+  let foreignClaims = 0;
+  const log = new RedriveLog(services, ({ claim, records }) => {
+    if (ownClaims.delete(claim)) return;
+    foreignClaims++;
+    if (claim.startsWith(`${order.id}.`)) progress.redriven += records;
+  });
+  try {
+    await log.create();
+    await settleClaims(services, log);
+    const known = foreignClaims;
+    const job = { order, log, progress, signal, ownClaims, isStale: () => foreignClaims > known };
+    await walkStretch(services, job, (lane) => new Feeder(services, { ...job, ...lane }).run(), services);
+  } finally {
+    log.close();
+  }
+  const { id, by } = order;
+  if (progress.done) services.logger.info({ id, by, redriven: progress.redriven, left: progress.left }, 'Redriven');
+  return progress;
+}
+
+export async function rehearse(session: Session, order: RedriveOrder): Promise<RedriveProgress> {
+  const progress: RedriveProgress = { redriven: 0, left: {}, examples: [], done: false };
+  const log = await RedriveLog.read(session);
+  while (!progress.done) {
+    await walkStretch(session, { order, log, progress }, ({ judge, candidates }) => {
+      for (const candidate of candidates) {
+        if (progress.redriven === order.limit) break;
+        const objection = judge.objectionTo(candidate);
+        if (objection) leave(progress, candidate, objection.why, objection.supersededBy);
+        else progress.redriven++;
+      }
+      const { topic, partition, offset } = candidates.at(-1)!;
+      progress.after = { topic, partition, offset };
+      return true;
+    });
+  }
+  return progress;
+}

@@ -1,0 +1,104 @@
+// The next letters of a redrive, in the order of their records' offsets, which is not always the order of the letters.
+import type { RecordPlace } from '../../../workflows/operations';
+import { encodeBody } from '../../core/wire';
+import { matcher } from '../letters/filter';
+import { seriesOf, type DeadLetter } from '../letters/letter';
+import type { RedriveLog } from '../letters/redrive-log';
+import { readLetters } from '../letters/source';
+import type { KafkaSession, Place } from '../session';
+import type { RedriveOrder } from './order';
+
+/** What a stretch may take in memory. A larger redrive reads the dead letters once for each stretch. */
+const STRETCH_BYTES = 24 * 1024 * 1024;
+const CANDIDATE_BYTES = 300;
+
+export interface Candidate extends RecordPlace {
+  timestamp: number;
+  logAppendTime: boolean;
+  /** Key, value and headers, as the record had them. */
+  body: Buffer;
+  /** The key in Latin-1, one character for each byte. */
+  key?: string;
+  /** Each letter that this record has. */
+  series: string[];
+  generation: number;
+  hasFailedUndo: boolean;
+}
+
+export interface Stretch {
+  partitions: (Place & { candidates: Candidate[]; unresolved: Set<number> })[];
+  /** Letters that do not say where they came from, by their own place. */
+  orphans: { count: number; first?: RecordPlace };
+  isLast: boolean;
+}
+
+const compare = (a: RecordPlace, b: RecordPlace): number =>
+  a.topic === b.topic ? a.partition - b.partition || a.offset - b.offset : a.topic < b.topic ? -1 : 1;
+
+const nameOf = ({ topic, partition }: Place): string => `${topic}/${partition}`;
+
+function candidateOf(letter: DeadLetter): Candidate {
+  const { origin, record, details } = letter;
+  return {
+    ...origin!,
+    body: encodeBody(record),
+    key: record.key?.toString('latin1'),
+    series: [seriesOf(letter)],
+    // Whoever saw the old keys has since been told to undo, and would take the same keys for a repeat.
+    generation: (Number(details.generation) || 0) + Number(details['undone-steps'] !== undefined),
+    hasFailedUndo: details['failed-undos'] !== undefined,
+  };
+}
+
+/** Sorts, and makes one candidate of a record's several letters. */
+function merged(candidates: Candidate[]): Candidate[] {
+  const distinct: Candidate[] = [];
+  for (const candidate of candidates.sort(compare)) {
+    const twin = distinct.at(-1);
+    if (!twin || compare(twin, candidate) !== 0) distinct.push(candidate);
+    // Another record at a reused offset waits for the next redrive.
+    else if (twin.timestamp === candidate.timestamp && twin.body.equals(candidate.body)) {
+      twin.series = [...new Set([...twin.series, ...candidate.series])];
+      twin.generation = Math.max(twin.generation, candidate.generation);
+      twin.hasFailedUndo ||= candidate.hasFailedUndo;
+    }
+  }
+  return distinct;
+}
+
+export async function nextStretch(session: KafkaSession, order: RedriveOrder, log: RedriveLog, after?: RecordPlace): Promise<Stretch> {
+  const matches = matcher(order);
+  const unresolved = new Map<string, Set<number>>();
+  const orphans: Stretch['orphans'] = { count: 0 };
+  let candidates: Candidate[] = [];
+  let bytes = 0;
+  let last: RecordPlace | undefined;
+  const trim = (): void => {
+    candidates = merged(candidates);
+    bytes = 0;
+    const beyond = candidates.findIndex(({ body }) => (bytes += body.length + CANDIDATE_BYTES) > STRETCH_BYTES);
+    if (beyond < 0) return;
+    candidates.length = beyond + 1;
+    last = candidates[beyond];
+  };
+  for await (const letters of readLetters(session, order, order.shelves)) {
+    for (const letter of letters) {
+      const { origin } = letter;
+      if (!origin && matches(letter)) Object.assign(orphans, { count: orphans.count + 1, first: orphans.first ?? letter.at });
+      if (!origin || (after && compare(origin, after) <= 0) || log.isResolved(letter)) continue;
+      const name = nameOf(origin);
+      unresolved.set(name, (unresolved.get(name) ?? new Set()).add(origin.offset));
+      if ((last && compare(origin, last) > 0) || !matches(letter)) continue;
+      bytes += candidates[candidates.push(candidateOf(letter)) - 1].body.length + CANDIDATE_BYTES;
+    }
+    if (bytes > 1.25 * STRETCH_BYTES) trim();
+  }
+  const partitions: Stretch['partitions'] = [];
+  for (const candidate of merged(candidates.filter((each) => !last || compare(each, last) <= 0))) {
+    const { topic, partition } = candidate;
+    const current = partitions.at(-1);
+    if (current?.topic === topic && current.partition === partition) current.candidates.push(candidate);
+    else partitions.push({ topic, partition, candidates: [candidate], unresolved: unresolved.get(nameOf(candidate))! });
+  }
+  return { partitions, orphans, isLast: !last };
+}
