@@ -36,6 +36,7 @@ export class Attempt implements Running {
   private abandon?: Abandon;
   private graceMs = 0;
   private cancelTimer?: () => void;
+  private isPastHandler = false;
   private hasEnded = false;
 
   constructor(
@@ -110,6 +111,14 @@ export class Attempt implements Running {
     );
   }
 
+  get goesOnElsewhere(): boolean {
+    return (
+      this.setting.runner.route.steps[0].kind === 'workflow' &&
+      (this.task.progress?.stage ?? 'handle') === 'handle' &&
+      !this.isPastHandler
+    );
+  }
+
   get hasCrashedTooOften(): boolean {
     return (this.task.crashes ?? 0) >= this.setting.runner.route.crashLimit;
   }
@@ -138,6 +147,7 @@ export class Attempt implements Running {
   unlimit(graceMs: number, abandon: Abandon): void {
     this.cancelTimer?.();
     this.cancelTimer = () => undefined;
+    this.isPastHandler = true;
     this.abortReason = undefined;
     this.graceMs = graceMs;
     this.abandon = abandon;

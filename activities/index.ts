@@ -73,6 +73,7 @@ export class Activities {
     };
     floor.drain();
     await until(() => floor.rounds.size === 0, Infinity);
+    for (const attempt of floor.stragglers) if (attempt.goesOnElsewhere) attempt.abort('shutdown');
     await until(() => floor.isIdle, graceMs);
     for (const attempt of floor.stragglers) attempt.abort('shutdown');
     await until(() => floor.isIdle, ABORT_GRACE_MS + 100);
@@ -128,11 +129,11 @@ export class Activities {
     }
   }
 
-  private async watch({ batchId, records }: WatchRequest): Promise<Report> {
+  private async watch({ batchId, stage, records }: WatchRequest): Promise<Report> {
     const ledger = this.ledgers.get(batchId);
     const report = ledger && (await this.watches.collect(ledger, records, Context.current().info.taskToken));
     if (!report) return nothing('the worker lost touch with Temporal');
-    return this.deliver('handle', ledger, report);
+    return this.deliver(stage, ledger, report);
   }
 
   private abort({ batchId, records }: WatchRequest): void {

@@ -5,6 +5,8 @@ import type { Link, Outcome } from '../workflows/protocol';
 export interface Running {
   readonly turn: number;
   readonly checkpoint: unknown;
+  /** It only waits for the user's workflow, which does not need this process. */
+  readonly goesOnElsewhere: boolean;
   abort(reason: AbortReason): void;
   /** Called with the outcome. A round that takes over the attempt replaces it. */
   onFinish: (record: number, outcome: Outcome) => void;

@@ -1,6 +1,14 @@
 import { sleep } from '@temporalio/workflow';
 import { abortHandlers, awaitHandlers, runRound, type Answer } from './calls';
-import { BATCH_KEPT_MS, MAX_PATIENCE_MS, type ErrorInfo, type Link, type Progress, type Report } from './protocol';
+import {
+  BATCH_KEPT_MS,
+  MAX_PATIENCE_MS,
+  type ErrorInfo,
+  type Link,
+  type Progress,
+  type Report,
+  type Stage,
+} from './protocol';
 import type { Round, Schedule } from './schedule';
 import { asSummary, duration, plural, roundSummary, waitSummary } from './summaries';
 
@@ -10,6 +18,7 @@ const LOCAL_PATIENCE_MS = 500;
 /** Handlers that outlived their round. */
 export interface Watch {
   queue: string;
+  stage: Stage;
   records: number[];
   alone: boolean;
 }
@@ -68,19 +77,19 @@ export class Dispatcher {
       const records = watch.records.filter((record) => this.schedule.standings.of(record).task.cancelled);
       if (records.length === (this.aborted.get(watch) ?? 0)) continue;
       this.aborted.set(watch, records.length);
-      void abortHandlers(watch.queue, { batchId: this.link.batchId, records });
+      void abortHandlers(watch.queue, { batchId: this.link.batchId, stage: watch.stage, records });
     }
   }
 
   async watch(watch: Watch): Promise<void> {
-    const { queue, records, alone } = watch;
+    const { queue, stage, records, alone } = watch;
     this.schedule.checkOut(records);
     this.watches.add(watch);
     const summary = `${plural(records.length, 'handler')} still running`;
-    const answer = await awaitHandlers(queue, { batchId: this.link.batchId, records }, summary);
+    const answer = await awaitHandlers(queue, { batchId: this.link.batchId, stage, records }, summary);
     this.watches.delete(watch);
     this.heardFromServer();
-    this.settle(records, 'declined' in answer ? { lost: {} } : answer, alone);
+    this.settle(stage, records, 'declined' in answer ? { lost: {} } : answer, alone);
   }
 
   /** An event from the server opens a new workflow task, so all that came before it is stored. */
@@ -121,10 +130,15 @@ export class Dispatcher {
       const { times } = this.refusal;
       this.refusal = { times: times + 1, until: this.now + doubling(1000, times, 10_000), reason: answer.declined };
     }
-    this.settle(records, answer, alone && ('report' in answer || ('lost' in answer && answer.lost.begun === true)));
+    this.settle(
+      stage,
+      records,
+      answer,
+      alone && ('report' in answer || ('lost' in answer && answer.lost.begun === true)),
+    );
   }
 
-  private settle(records: number[], answer: Answer, alone: boolean): void {
+  private settle(stage: Stage, records: number[], answer: Answer, alone: boolean): void {
     const { schedule } = this;
     this.hasNews = true;
     schedule.checkIn(records);
@@ -139,7 +153,7 @@ export class Dispatcher {
         if (alike.next && alike.error) this.causes.set(alike.next, alike.error);
       }
       schedule.keepCheckpoints(running?.checkpoints);
-      if (running) void this.watch({ queue: running.queue, records: running.records, alone });
+      if (running) void this.watch({ queue: running.queue, stage, records: running.records, alone });
       this.onReport(answer.report);
     }
   }

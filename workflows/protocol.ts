@@ -167,6 +167,7 @@ export interface Report {
 
 export interface WatchRequest {
   batchId: string;
+  stage: Stage;
   records: number[];
 }
 

@@ -10,14 +10,7 @@ import type { Route } from './route';
 import { routeSchema, TOPIC_NAME, type CheckedRoute } from './route-check';
 import { deadLetterTopic, namedTopics } from './topics';
 
-const WORKER_OPTIONS = [
-  'workflowsPath',
-  'workflowBundle',
-  'activities',
-  'interceptors',
-  'sinks',
-  'bundlerOptions',
-] as const;
+const WORKER_OPTIONS = ['workflowsPath', 'workflowBundle', 'activities', 'interceptors', 'sinks'] as const;
 
 export interface TemporalOptions extends Pick<NativeConnectionOptions, 'tls' | 'apiKey' | 'metadata'> {
   /** TEMPORAL_ADDRESS, else `localhost:7233`. */

@@ -1,4 +1,5 @@
 import { Worker, type WorkerOptions } from '@temporalio/worker';
+import { bundleWorkflows } from './bundle';
 
 /** Rounds mostly wait, and each route has its own limit on handlers, so slots must never be the limit. */
 const ACTIVITY_SLOTS = 10_000;
@@ -28,10 +29,17 @@ export async function startWorkers({
   ...common
 }: WorkerSetup): Promise<Workers> {
   const options = { ...common, maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS, shutdownForceTime: '10s' } as const;
+  const { payloadConverterPath, failureConverterPath } = common.dataConverter ?? {};
+  const { workflowsPath, interceptors } = extra;
+  const workflowInterceptorModules = interceptors?.workflowModules;
+  const workflowBundle =
+    extra.workflowBundle ??
+    (await bundleWorkflows({ workflowsPath, workflowInterceptorModules, payloadConverterPath, failureConverterPath }));
   const workers = [
     await Worker.create({
-      workflowsPath: extra.workflowBundle ? undefined : require.resolve('../../workflows'),
       ...extra,
+      workflowsPath: undefined,
+      workflowBundle,
       ...options,
       taskQueue,
       activities: { ...extra.activities, ...activities.shared },
