@@ -17,17 +17,17 @@ module.exports = {
   testTimeout: 180_000,
   // Jest runs a project's global set-up only if one of its tests is selected.
   projects: [
-    { ...common, displayName: 'unit', testMatch: ['<rootDir>/test/unit/**/*.test.ts'] },
+    { ...common, displayName: 'unit', testMatch: ['<rootDir>/test/{unit,types}/**/*.test.ts'] },
     {
       ...common,
       displayName: 'workflows',
-      testMatch: ['<rootDir>/test/workflows/**/*.test.ts'],
-      globalSetup: '<rootDir>/test/support/temporal-test-server.ts',
+      testMatch: ['<rootDir>/test/workflows/**/*.test.ts', '<rootDir>/examples/!(orders)/**/*.test.ts'],
+      globalSetup: '<rootDir>/test/support/kit-setup.ts',
     },
     {
       ...common,
       displayName: 'scenarios',
-      testMatch: ['<rootDir>/test/scenarios/**/*.test.ts', '<rootDir>/examples/**/*.test.ts'],
+      testMatch: ['<rootDir>/test/scenarios/**/*.test.ts', '<rootDir>/examples/orders/**/*.test.ts'],
       globalSetup: '<rootDir>/test/support/global-setup.ts',
       globalTeardown: '<rootDir>/test/support/global-teardown.ts',
     },

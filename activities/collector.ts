@@ -44,11 +44,19 @@ function whenAllAbort(signals: AbortSignal[]): AbortSignal {
   return controller.signal;
 }
 
+/** One that was aborted as it waited has gone on without this call, and a late write would break its key's order. */
+function isStillWanted({ context: { signal }, reject }: Waiting): boolean {
+  if (signal.aborted) reject(signal.reason);
+  return !signal.aborted;
+}
+
 /** Makes a batch handler look like a handler of one record, so that order, retries and dead letters stay the same. */
 export class Collector {
   private readonly waiting: Waiting[] = [];
   private calls = 0;
   private isScheduled = false;
+  /** Records have had to wait for a call to end. */
+  private isBehind = false;
 
   constructor(
     private readonly handler: BatchHandler<unknown>,
@@ -69,8 +77,12 @@ export class Collector {
     this.isScheduled = true;
     setImmediate(() => {
       this.isScheduled = false;
-      while (this.waiting.length > 0 && this.calls < this.concurrency)
-        void this.call(this.waiting.splice(0, this.size));
+      while (this.waiting.length > 0 && this.calls < this.concurrency) {
+        const next = this.waiting.splice(0, this.size);
+        const records = this.isBehind ? next.filter(isStillWanted) : next;
+        if (records.length > 0) void this.call(records);
+      }
+      this.isBehind = this.waiting.length > 0;
     });
   }
 

@@ -7,10 +7,15 @@ import { contextOf } from './context';
 import { decode, isThenable } from './decode';
 import type { Notes } from './notes';
 import { publishResult } from './output';
-import { again, classify, condemn, interrupt, postpone, retry, stop } from './policy';
+import { again, classify, condemn, interrupt, mayHaveRun, postpone, retry, stop } from './policy';
 import type { Step } from './runner';
 
 const MAX_RESULTS_BYTES = 256 * 1024;
+
+/** The filter is not asked twice: a changed answer would drop a record that is half handled. */
+interface FilterNotes extends Notes {
+  passedFilter?: true;
+}
 
 const stepOf = ({ setting, task }: Attempt): Step =>
   setting.runner.stepNamed(task.progress?.step) ?? setting.runner.steps[0];
@@ -60,24 +65,41 @@ export async function handle(attempt: Attempt): Promise<Outcome> {
     return undecodable(attempt, error);
   }
   let result: unknown;
+  let passedFilter = false;
   try {
     const context = contextOf(attempt, step.name);
     const { filter } = runner.route;
-    if (filter && step === runner.steps[0] && !(await filter(value, context))) {
-      runner.gates.handle.refund(attempt.startedAt);
-      return FILTERED;
+    if (filter && step === runner.steps[0]) {
+      passedFilter = hasPassedFilter(attempt) || Boolean(await filter(value, context));
+      if (!passedFilter) return filtered(attempt);
     }
     result = await step.run(value, context);
   } catch (error) {
-    return failed(attempt, error);
+    return notingFilter(failed(attempt, error), passedFilter);
   }
-  if (attempt.wasCutShort) return abandon(attempt);
+  if (attempt.wasCutShort) return notingFilter(abandon(attempt), passedFilter);
   step.breaker?.succeeded(isFirstCall(attempt), attempt.isProbe);
   if (step.next || runner.route.output) return keepResult(attempt, step, result);
   return attempt.number === 1 ? step.handledAtOnce : { ...step.handledAtOnce, attempt: attempt.number };
 }
 
 const FILTERED: Outcome = { result: 'filtered', attempt: 1 };
+
+function filtered(attempt: Attempt): Outcome {
+  // A filter that was aborted has not turned the record down.
+  if (attempt.wasCutShort) return abandon(attempt);
+  attempt.setting.runner.gates.handle.refund(attempt.startedAt);
+  return attempt.number === 1 ? FILTERED : { ...FILTERED, attempt: attempt.number };
+}
+
+const hasPassedFilter = ({ task }: Attempt): boolean =>
+  (task.progress?.notes as FilterNotes | undefined)?.passedFilter ?? false;
+
+function notingFilter(outcome: Outcome, passedFilter: boolean): Outcome {
+  const { next } = outcome;
+  if (!passedFilter || next?.stage !== 'handle') return outcome;
+  return { ...outcome, next: { ...next, notes: { ...next.notes, passedFilter } satisfies FilterNotes } };
+}
 
 const abandon = (attempt: Attempt): Outcome => failed(attempt, attempt.abortError);
 
@@ -113,10 +135,11 @@ async function undecodable(attempt: Attempt, error: unknown): Promise<Outcome> {
     action = 'deadLetter';
   }
   if (action === 'stop') return stop(attempt, error);
-  // After a finished step there are effects to undo and to report.
-  if (action === 'discard' && !attempt.notes.done)
+  // Once a step has run there are effects to undo and to report.
+  const { notes } = attempt;
+  if (action === 'discard' && !notes.done && !(stepOf(attempt).undo && mayHaveRun(attempt, notes)))
     return { result: 'discarded', attempt: attempt.number, error: describeError(error) };
-  return condemn(attempt, 'decoding', 'invalid', error, attempt.notes);
+  return condemn(attempt, 'decoding', 'invalid', error, notes);
 }
 
 function keepResult(attempt: Attempt, step: Step, result: unknown): Outcome | Promise<Outcome> {

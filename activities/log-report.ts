@@ -1,4 +1,5 @@
 import type { Logger } from '../src/core/logger';
+import { REGISTRY_UNAUTHORIZED } from '../src/registry/client';
 import type { Attempts, Report, Stage } from '../workflows/protocol';
 import type { Ledger } from './ledger';
 
@@ -10,6 +11,8 @@ function headline(stage: Stage, { result, hold, next, error }: Attempts): [Level
   if (result === 'discarded') return ['warn', 'Discarded, since it cannot be decoded'];
   if (result === 'recovered') return ['warn', 'Given up, and passed to recover'];
   if (result === 'interrupted') return ['info', 'Interrupted; it will run again'];
+  if (error?.code === REGISTRY_UNAUTHORIZED)
+    return ['error', 'The schema registry refuses the credentials, so records wait'];
   if (result === 'postponed') return ['warn', 'Postponed'];
   if (result === 'succeeded' && error) return ['warn', 'Cannot publish the output yet'];
   if (result !== 'failed') return undefined;

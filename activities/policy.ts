@@ -86,6 +86,8 @@ export function compensation(attempt: Attempt, { toUndo = [], results, verdict }
   };
 }
 
+export const mayHaveRun = (attempt: Attempt, { called }: Notes): boolean => Boolean(called) || attempt.number > 1;
+
 /** Gives the record up. `notes` says what has finished, and `called` whether the current step may have had an effect. */
 export function condemn(
   attempt: Attempt,
@@ -95,7 +97,7 @@ export function condemn(
   notes: Notes,
 ): Outcome {
   const { runner } = attempt.setting;
-  const { done = [], called, results } = notes;
+  const { done = [], results } = notes;
   const step = attempt.task.progress?.step ?? runner.steps[0].name;
   // A cancelled or expired record must end, or it would stop its partition again after every release.
   const isOwnFault = reason !== 'cancelled' && reason !== 'deadline';
@@ -108,7 +110,7 @@ export function condemn(
     step,
     finishedSteps: done.length > 0 ? done : undefined,
   };
-  const touched = step !== undefined && (called || attempt.number > 1) && !done.includes(step) ? [...done, step] : done;
+  const touched = step !== undefined && mayHaveRun(attempt, notes) && !done.includes(step) ? [...done, step] : done;
   // A step that the route no longer has stays on the list, where its undo fails for all to see.
   const toUndo = touched.filter((name) => runner.stepNamed(name)?.undo ?? !runner.stepNamed(name)).reverse();
   const next = compensation(attempt, { toUndo, results, verdict });

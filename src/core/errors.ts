@@ -40,7 +40,16 @@ Object.defineProperty(PermanentError.prototype, KIND, { value: 'permanent' });
 Object.defineProperty(RetryLaterError.prototype, KIND, { value: 'later' });
 Object.defineProperty(ConfigError.prototype, KIND, { value: 'config' });
 
-const kindOf = (error: unknown): unknown => (error as Record<symbol, unknown> | null | undefined)?.[KIND];
+/** Anything can be thrown, even an object whose getters throw. */
+function fieldOf(error: unknown, name: PropertyKey): unknown {
+  try {
+    return (error as Record<PropertyKey, unknown> | null | undefined)?.[name];
+  } catch {
+    return undefined;
+  }
+}
+
+const kindOf = (error: unknown): unknown => fieldOf(error, KIND);
 
 export const isPermanent = (error: unknown): error is PermanentError => kindOf(error) === 'permanent';
 export const isRetryLater = (error: unknown): error is RetryLaterError => kindOf(error) === 'later';
@@ -54,7 +63,7 @@ export function withCauses(error: unknown): unknown[] {
   return chain;
 }
 
-const causeOf = (error: unknown): unknown => (error as Error | null | undefined)?.cause;
+const causeOf = (error: unknown): unknown => fieldOf(error, 'cause');
 
 export function namedError(name: string, message: string): Error {
   return Object.assign(new Error(message), { name });
