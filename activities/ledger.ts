@@ -32,6 +32,8 @@ export class Ledger {
   readonly tookMs: Float64Array;
   /** The record ran behind another of its key in the same round. */
   readonly followed: Uint8Array;
+  /** Once the link has lost more rounds than this, another worker may have run the record's key since. */
+  readonly standsUntil: Int32Array;
   finished = 0;
 
   constructor(
@@ -46,6 +48,7 @@ export class Ledger {
     this.startedAt = new Float64Array(count);
     this.tookMs = new Float64Array(count);
     this.followed = new Uint8Array(count);
+    this.standsUntil = new Int32Array(count);
   }
 
   get bytes(): number {

@@ -182,7 +182,7 @@ export class Round implements Setting, Taker {
 
   /** Moves down a lane past the records that need no slot, and queues the first that does. */
   private offer(first: number, follows: boolean, followsNewWork: boolean): void {
-    const { ledger } = this;
+    const { ledger, request } = this;
     for (let record = first; record !== NOBODY; follows = true) {
       const task = this.tasks[record]!;
       const running = ledger.running[record];
@@ -193,9 +193,11 @@ export class Round implements Setting, Taker {
         return this.touch(record);
       }
       // An earlier outcome stands only if the records before it have not been run again since.
-      const stands = ledger.turns[record] === task.turn && !followsNewWork && (follows || !ledger.followed[record]);
+      const isCurrent = ledger.turns[record] === task.turn && request.losses <= ledger.standsUntil[record];
+      const stands = isCurrent && !followsNewWork && (follows || !ledger.followed[record]);
       if (!stands) {
         ledger.followed[record] = Number(follows);
+        ledger.standsUntil[record] = request.losses + (request.local ? 0 : 1);
         followsNewWork = true;
         if (!this.settleAtOnce(record, task)) return;
       }

@@ -38,9 +38,9 @@ async function answerOf(call: Promise<Report>): Promise<Answer> {
   }
 }
 
-export function runRound(stage: Stage, request: RoundRequest, local: boolean, summary: string): Promise<Answer> {
+export function runRound(stage: Stage, request: RoundRequest, summary: string): Promise<Answer> {
   const limit = request.patienceMs + ROUND_ALLOWANCE_MS;
-  if (local)
+  if (request.local)
     return answerOf(scheduleLocalActivity<Report>(stage, [request], { retry, summary, startToCloseTimeout: limit }));
   // A worker that gets the round late proves with a heartbeat that it still has it, which buys it the whole limit.
   const timeouts = { heartbeatTimeout: limit, startToCloseTimeout: 2 * limit };

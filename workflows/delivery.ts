@@ -25,6 +25,7 @@ export interface Carried {
   watches: Watch[];
   tally: Tally;
   everLost: boolean;
+  losses: number;
 }
 
 /** Holds one or many records of one partition until each is handled or dead-lettered. */
@@ -37,7 +38,8 @@ export async function ackflowDelivery(link: Link, batch: Uint8Array, carried?: C
     memo.note(report);
     for (const attempts of report.attempts) addToTally(tally, attempts);
   };
-  const dispatcher = new Dispatcher(link, currentMemo().since, schedule, onReport, carried?.everLost ?? false);
+  const { everLost = false, losses = 0 } = carried ?? {};
+  const dispatcher = new Dispatcher(link, currentMemo().since, schedule, onReport, everLost, losses);
 
   const obey = (signal: SignalName, records?: unknown): void => {
     // Anyone can type a signal into the UI, and an error here would stall the workflow.
@@ -64,8 +66,8 @@ export async function ackflowDelivery(link: Link, batch: Uint8Array, carried?: C
         dispatcher.startTimer();
         dispatcher.abortCancelled();
       } else if (dispatcher.roundsOut === 0) {
-        const { watches, everLost } = dispatcher;
-        const next: Carried = { standings: schedule.standings.save(), watches: [...watches], tally, everLost };
+        const { watches, everLost, losses } = dispatcher;
+        const next: Carried = { standings: schedule.standings.save(), watches: [...watches], tally, everLost, losses };
         // Bytes made outside the sandbox fail the converter's `instanceof`, and would be stored as JSON.
         await makeContinueAsNewFunc({ memo: workflowInfo().memo })(link, new Uint8Array(batch), next);
       }

@@ -51,6 +51,7 @@ export class Dispatcher {
     private readonly schedule: Schedule,
     private readonly onReport: (report: Report) => void,
     public everLost: boolean,
+    public losses: number,
   ) {
     this.local = link.eager ? 'free' : 'unstored';
   }
@@ -110,13 +111,13 @@ export class Dispatcher {
     const local = this.local === 'free' && isRemembered && !isSuspect && this.emptyRounds + this.refusal.times === 0;
     this.lastRoundAt = this.now;
     const patienceMs = local ? LOCAL_PATIENCE_MS : doubling(2000, Math.max(0, this.emptyRounds - 1), MAX_PATIENCE_MS);
-    const { link, since, now, everLost: afterLoss } = this;
+    const { link, since, now, everLost: afterLoss, losses } = this;
     const summary = roundSummary(round, this.justLost);
     this.justLost = false;
     this.roundsOut++;
     if (local) this.local = 'running';
-    const request = { batchId: link.batchId, now, since, patienceMs, alone, afterLoss, work };
-    const answer = await runRound(stage, request, local, summary);
+    const request = { batchId: link.batchId, now, since, patienceMs, alone, afterLoss, losses, local, work };
+    const answer = await runRound(stage, request, summary);
     this.roundsOut--;
     if (local) this.local = 'unstored';
     else this.heardFromServer();
@@ -144,6 +145,7 @@ export class Dispatcher {
     schedule.checkIn(records);
     if ('lost' in answer) {
       this.everLost = this.justLost = true;
+      this.losses++;
       schedule.lose(records, alone);
       schedule.keepCheckpoints(answer.lost.checkpoints);
     } else if ('report' in answer) {

@@ -139,6 +139,10 @@ export interface RoundRequest {
   alone: boolean;
   /** An earlier round may have run without reporting. */
   afterLoss: boolean;
+  /** How many activities this link has lost so far. */
+  losses: number;
+  /** If this round is lost, Temporal repeats it without the workflow counting a loss. */
+  local: boolean;
   work: { records: RecordSet; task: Task }[];
 }
 
