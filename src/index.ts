@@ -32,6 +32,7 @@ export type { RedriveResult, RunningRedrive } from './ops/redrive';
 export type { RedriveOptions } from './ops/redrive/order';
 export type { Target } from './ops/signals';
 export type { RouteStatus, Status } from './ops/status';
+export { schemaRegistry, type SchemaRegistryOptions } from './registry/format';
 export type { App, StartOptions } from './runtime/app';
 export { start } from './runtime/start';
 export type { HealthReport } from './telemetry/health';

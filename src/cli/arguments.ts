@@ -19,11 +19,14 @@ export function positive(text: string): number {
 export function moment(text: string): number {
   const ago = parseDuration(text);
   if (ago !== undefined) return Date.now() - ago;
-  const [, day] = /^(\d{4}-\d\d-\d\d)(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))?$/i.exec(text.trim()) ?? [];
+  const [, day] =
+    /^(\d{4}-\d\d-\d\d)(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))?$/i.exec(text.trim()) ?? [];
   const time = Date.parse(text.trim());
   // Date.parse takes 30 February for a day in March.
   if (day && !Number.isNaN(time) && new Date(day).toJSON().startsWith(day)) return time;
-  throw new InvalidArgumentError('It must be a time ago (2h), a UTC date (2027-01-31), or a time with its zone (2027-01-31T03:00Z).');
+  throw new InvalidArgumentError(
+    'It must be a time ago (2h), a UTC date (2027-01-31), or a time with its zone (2027-01-31T03:00Z).',
+  );
 }
 
 export function offsetRange(text: string): { first: number; last: number } {

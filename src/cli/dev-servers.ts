@@ -14,14 +14,21 @@ export interface DevServers {
 }
 
 function noteFor(configFile?: string): string {
-  const name = createHash('sha256').update(realpathSync(findConfig(configFile))).digest('hex').slice(0, 16);
+  const name = createHash('sha256')
+    .update(realpathSync(findConfig(configFile)))
+    .digest('hex')
+    .slice(0, 16);
   return join(fromEnvironment('ACKFLOW_CACHE') ?? envPaths('ackflow', { suffix: '' }).cache, 'dev', `${name}.json`);
 }
 
 /** Nothing of the config's own connections is kept, so that no credential is sent to a local server. */
 export function onServers(config: Config, { brokers, temporalAddress: address, uiUrl }: DevServers): Config {
   const { dataConverter, worker } = config.temporal ?? {};
-  return { ...config, kafka: { brokers }, temporal: { address, namespace: 'default', tls: false, apiKey: '', uiUrl, dataConverter, worker } };
+  return {
+    ...config,
+    kafka: { brokers },
+    temporal: { address, namespace: 'default', tls: false, apiKey: '', uiUrl, dataConverter, worker },
+  };
 }
 
 export function announceDevServers({ brokers, temporalAddress, uiUrl }: DevServers, configFile?: string): void {
@@ -46,7 +53,10 @@ export function runningDevServers(configFile?: string): DevServers | undefined {
 
 /** Servers that the environment names come first. */
 export function applyDevServers(config: Config, configFile?: string): Config {
-  const servers = (fromEnvironment('KAFKA_BROKERS') ?? fromEnvironment('TEMPORAL_ADDRESS')) ? undefined : runningDevServers(configFile);
+  const servers =
+    (fromEnvironment('KAFKA_BROKERS') ?? fromEnvironment('TEMPORAL_ADDRESS'))
+      ? undefined
+      : runningDevServers(configFile);
   if (!servers) return config;
   tell('Using the servers of `ackflow dev`.');
   return onServers(config, servers);

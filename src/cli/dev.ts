@@ -21,7 +21,10 @@ export async function dev(options: CommonOptions): Promise<void> {
   const servers = await startLocalServers({ ui: true });
   try {
     const signalled = stopSignal();
-    const config = onServers({ ...written, routes: written.routes.filter((_, at) => routes.includes(checked.routes[at])) }, servers);
+    const config = onServers(
+      { ...written, routes: written.routes.filter((_, at) => routes.includes(checked.routes[at])) },
+      servers,
+    );
     const { kafka } = await kafkaSession(checkConfig(config));
     const topics = routes.flatMap((route) => [...namedTopics(route), ...(route.output ? [route.output] : [])]);
     for (const topic of topics) await kafka.createTopic(topic, { partitions: PARTITIONS });
@@ -30,7 +33,9 @@ export async function dev(options: CommonOptions): Promise<void> {
     announceDevServers(servers, options.config);
     tell(`\n  Kafka        ${servers.brokers.join(',')}\n  Temporal     ${servers.temporalAddress}`);
     if (servers.uiUrl) tell(`  Temporal UI  ${servers.uiUrl}`);
-    tell(`\nIn another terminal, try:\n  ackflow send ${topics[0] ?? 'TOPIC'} '{"id":"a1","amount":5}'\n  ackflow status\n`);
+    tell(
+      `\nIn another terminal, try:\n  ackflow send ${topics[0] ?? 'TOPIC'} '{"id":"a1","amount":5}'\n  ackflow status\n`,
+    );
     await Promise.race([app.done, signalled]);
     await app.stop();
   } finally {

@@ -8,5 +8,10 @@ export async function doctor(options: CommonOptions): Promise<void> {
   const findings = await examine(await configOf(options), options);
   if (findings.some(({ level }) => level === 'problem')) process.exitCode = 1;
   if (options.json) return print(toJson(findings));
-  await print(...findings.map(({ level, subject, text }) => `${paint(MARKS[level][0], MARKS[level][1])}  ${paint('bold', safe(subject))}: ${safe(text)}`));
+  await print(
+    ...findings.map(
+      ({ level, subject, text }) =>
+        `${paint(MARKS[level][0], MARKS[level][1])}  ${paint('bold', safe(subject))}: ${safe(text)}`,
+    ),
+  );
 }

@@ -22,7 +22,14 @@ const EVENTS: Partial<Record<TimelineEntry['what'], string>> = {
   signal: 'signal:',
 };
 
-const STAGES = { handle: '', undo: 'undo', publishOutput: 'output', deadLetter: 'dead letter', onDeadLetter: 'onDeadLetter', release: 'key' };
+const STAGES = {
+  handle: '',
+  undo: 'undo',
+  publishOutput: 'output',
+  deadLetter: 'dead letter',
+  onDeadLetter: 'onDeadLetter',
+  release: 'key',
+};
 const INDENT = ' '.repeat(28);
 
 function entryLines({ time, what, stage, step, attempt, tookMs, error, waitMs, hold, note }: TimelineEntry): string[] {
@@ -45,7 +52,9 @@ function tripLines({ workflowId, url, records, takenAt, redrive, timeline, isPar
     `  ${paint('dim', timeText(takenAt))}  ${redrive ? `redriven by ${clip(redrive.by, 100)}` : 'taken from Kafka'}${company}`,
     ...(isPartial ? [`${INDENT}(earlier attempts are in the workflow's earlier runs)`] : []),
     ...timeline.flatMap(entryLines),
-    ...(timeline.length === 0 && state === 'unfinished' ? [`${INDENT}not tried yet: it waits for its key, a free handler or a worker`] : []),
+    ...(timeline.length === 0 && state === 'unfinished'
+      ? [`${INDENT}not tried yet: it waits for its key, a free handler or a worker`]
+      : []),
   ];
 }
 
@@ -55,12 +64,17 @@ function lines(inspection: Inspection): string[] {
   return [`${paint('bold', placeText(inspection))}${keyText}: ${STATES[state] ?? state}`, ...trips.flatMap(tripLines)];
 }
 
-export async function showInspection(place: PlaceArguments, options: CommonOptions & { key?: string; limit?: number }): Promise<void> {
+export async function showInspection(
+  place: PlaceArguments,
+  options: CommonOptions & { key?: string; limit?: number },
+): Promise<void> {
   const { key, limit, route } = options;
   const position = positionIn(place, key !== undefined, '--key');
   const session = await fullSession(options);
   const found = position ? [await inspect(session, position)] : await inspectKey(session, { key: key!, limit, route });
   if (found.length === 0) throw new Error(`Kafka has no record with the key ${JSON.stringify(key)}.`);
   if (found.every(({ state }) => state === 'unknown' || state === 'notWritten')) process.exitCode = 1;
-  await print(options.json ? toJson(position ? found[0] : found) : found.map((each) => lines(each).join('\n')).join('\n\n'));
+  await print(
+    options.json ? toJson(position ? found[0] : found) : found.map((each) => lines(each).join('\n')).join('\n\n'),
+  );
 }

@@ -13,7 +13,11 @@ const SHOWN_CHARACTERS = 4000;
 const ERROR_ROWS = 15;
 
 /** Returns how many it visited. */
-async function eachLetter(options: LetterOptions, limit: number, visit: (letter: ListedLetter) => unknown): Promise<number> {
+async function eachLetter(
+  options: LetterOptions,
+  limit: number,
+  visit: (letter: ListedLetter) => unknown,
+): Promise<number> {
   let seen = 0;
   for await (const letter of listLetters(await kafkaSession(await configOf(options)), options)) {
     if (seen === limit) {
@@ -38,10 +42,18 @@ export async function list(options: LetterOptions): Promise<void> {
     await print(...columns(rows.splice(0).map((row) => [...row.slice(0, 3), clip(row[3], roomAfter(used))])));
   };
   rows.push(['TIME', 'RECORD', 'KEY', 'ERROR']);
-  const listed = await eachLetter(options, options.limit ?? LISTED, async ({ time, origin, at, record, error, resolved }) => {
-    const what = `${resolved ? '(redriven) ' : ''}${errorText(error)}`;
-    if (rows.push([`${timeText(time).slice(0, 19)}Z`, placeText(origin ?? at), clip(bytesText(record.key), 24), what]) > LISTED) await page();
-  });
+  const listed = await eachLetter(
+    options,
+    options.limit ?? LISTED,
+    async ({ time, origin, at, record, error, resolved }) => {
+      const what = `${resolved ? '(redriven) ' : ''}${errorText(error)}`;
+      if (
+        rows.push([`${timeText(time).slice(0, 19)}Z`, placeText(origin ?? at), clip(bytesText(record.key), 24), what]) >
+        LISTED
+      )
+        await page();
+    },
+  );
   if (listed === 0) return tell(`No ${options.resolved ? '' : 'unresolved '}dead letters match.`);
   await page();
 }
@@ -51,7 +63,10 @@ function letterLines({ at, time, writer, origin, record, error, details, resolve
   const facts: [string, string][] = [
     ['letter', `${placeText(at)}, written by ${writer} at ${timeText(time)}`],
     ['error', paint('red', clip(errorText(error), SHOWN_CHARACTERS))],
-    ...Object.entries(details).map(([name, value = '']): [string, string] => [clip(name, 40), clip(value, SHOWN_CHARACTERS)]),
+    ...Object.entries(details).map(([name, value = '']): [string, string] => [
+      clip(name, 40),
+      clip(value, SHOWN_CHARACTERS),
+    ]),
     ['key', whole(record.key)],
     ...record.headers.map(([name, value]): [string, string] => ['header', `${clip(name, 200)}: ${whole(value)}`]),
     ['value', whole(record.value)],
@@ -67,8 +82,14 @@ function letterLines({ at, time, writer, origin, record, error, details, resolve
 
 export async function show(place: PlaceArguments, options: LetterOptions): Promise<void> {
   const { offset = 0, ...where } = positionIn(place, place[0] === undefined, 'filters') ?? {};
-  const query = { ...options, ...(place[0] !== undefined && { ...where, offsets: { first: offset, last: offset } }), resolved: true };
-  const shown = await eachLetter(query, options.limit ?? SHOWN, (letter) => print(...(options.json ? [toJson(letter)] : letterLines(letter))));
+  const query = {
+    ...options,
+    ...(place[0] !== undefined && { ...where, offsets: { first: offset, last: offset } }),
+    resolved: true,
+  };
+  const shown = await eachLetter(query, options.limit ?? SHOWN, (letter) =>
+    print(...(options.json ? [toJson(letter)] : letterLines(letter))),
+  );
   if (shown === 0) throw new Error('No dead letter matches.');
 }
 
@@ -81,12 +102,21 @@ export async function stats(options: LetterOptions): Promise<void> {
   const section = (title: string, tally: [string, number][]): string[] => [
     '',
     paint('bold', title),
-    ...columns(tally.sort((a, b) => b[1] - a[1]).slice(0, ERROR_ROWS).map(([name, number]) => [count(number), clip(name, roomAfter(14))]), '  '),
+    ...columns(
+      tally
+        .sort((a, b) => b[1] - a[1])
+        .slice(0, ERROR_ROWS)
+        .map(([name, number]) => [count(number), clip(name, roomAfter(14))]),
+      '  ',
+    ),
     ...(tally.length > ERROR_ROWS ? [`  and ${tally.length - ERROR_ROWS} more, which --json lists`] : []),
   ];
   await print(
     safe(`from ${timeText(oldest)} to ${timeText(newest!)}`),
-    ...section('By error', byError.map((group) => [errorText(group), group.count])),
+    ...section(
+      'By error',
+      byError.map((group) => [errorText(group), group.count]),
+    ),
     ...section('By reason', Object.entries(byReason)),
     ...section('By topic', Object.entries(byTopic)),
   );

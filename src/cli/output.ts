@@ -43,7 +43,7 @@ export const count = (number: number): string => number.toLocaleString('en-US');
 export const counted = (number: number, noun: string): string => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
 
 /** In UTC. A record's timestamp can be any number. */
-export const timeText = (ms: number): string => (new Date(ms).toJSON() as string | null) ?? `${ms}`;
+export const timeText = (ms: number): string => new Date(ms).toJSON() ?? `${ms}`;
 
 export const placeText = ({ topic, partition, offset }: { topic: string; partition: number; offset: number }): string =>
   `${clip(topic, 249)} ${partition} ${offset}`;

@@ -25,19 +25,25 @@ function leftLines({ left, examples }: RedriveResult): string[] {
     ...examples
       .filter((example) => example.why === why)
       .slice(0, EXAMPLES)
-      .map((example) => `  ${placeText(example)}${example.supersededBy === undefined ? '' : `, by offset ${example.supersededBy}`}`),
+      .map(
+        (example) =>
+          `  ${placeText(example)}${example.supersededBy === undefined ? '' : `, by offset ${example.supersededBy}`}`,
+      ),
   ]);
 }
 
 /** There is a bar if the total is known, which it is on a terminal. */
 async function follow(running: RunningRedrive, total?: number): Promise<RedriveResult> {
   const format = '{bar} {value}/{total} records';
-  const bar = total ? new SingleBar({ format, stream: process.stderr, linewrap: true, clearOnComplete: true }) : undefined;
+  const bar = total
+    ? new SingleBar({ format, stream: process.stderr, linewrap: true, clearOnComplete: true })
+    : undefined;
   let told: string | undefined;
   bar?.start(total!, 0);
   try {
     return await running.result(({ redriven, trouble }) => {
-      if (trouble && trouble !== told) tell(`${bar ? '\n' : ''}The worker will try again after: ${safe((told = trouble))}`);
+      if (trouble && trouble !== told)
+        tell(`${bar ? '\n' : ''}The worker will try again after: ${safe((told = trouble))}`);
       bar?.update(redriven);
     });
   } finally {
@@ -45,11 +51,15 @@ async function follow(running: RunningRedrive, total?: number): Promise<RedriveR
   }
 }
 
-export async function redrive(options: CommonOptions & Confirmable & RedriveOptions & { dryRun?: boolean; detach?: boolean }): Promise<void> {
+export async function redrive(
+  options: CommonOptions & Confirmable & RedriveOptions & { dryRun?: boolean; detach?: boolean },
+): Promise<void> {
   const session = await fullSession(options);
   const { group } = session.config;
   const report = (result: RedriveResult, verb: string): Promise<void> =>
-    options.json ? print(toJson(result)) : print(`${verb} ${counted(result.redriven, 'record')}.`, ...leftLines(result));
+    options.json
+      ? print(toJson(result))
+      : print(`${verb} ${counted(result.redriven, 'record')}.`, ...leftLines(result));
   const plan = options.dryRun || process.stderr.isTTY ? await planRedrive(session, options) : undefined;
   if (options.dryRun || plan?.redriven === 0) return report(plan!, options.dryRun ? 'Would redrive' : 'Redrove');
   if (plan && wouldAsk(options)) {

@@ -21,10 +21,18 @@ export async function send(topic: string, value: string | undefined, options: Se
     throw new ConfigError(['Give one of: a value, --file or --tombstone.']);
   const config = await configOf(options);
   const isJson = !raw && (routeOf(config.routes, config.group, topic)?.format ?? 'json') === 'json';
-  const values = file === undefined ? [value === undefined ? null : { text: value, where: 'The value' }] : await valuesIn(file, isJson);
+  const values =
+    file === undefined
+      ? [value === undefined ? null : { text: value, where: 'The value' }]
+      : await valuesIn(file, isJson);
   const records = values.map((each) => {
     if (each && isJson) parsed(each);
-    return { key: each && keyField !== undefined ? keyIn(each, keyField) : key, value: each?.text ?? null, headers, partition };
+    return {
+      key: each && keyField !== undefined ? keyIn(each, keyField) : key,
+      value: each?.text ?? null,
+      headers,
+      partition,
+    };
   });
   await publish(await kafkaSession(config), topic, records);
   await print(`Sent ${counted(records.length, 'record')} to ${topic}.`);

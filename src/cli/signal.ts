@@ -23,11 +23,17 @@ export async function signal(
   const { key, all, route } = options;
   const position = positionIn(place, key !== undefined || all === true, '--key, or --all');
   const session = await fullSession(options);
-  const addressees = await findAddressees(session, name, position ?? (key === undefined ? { route, all: true } : { route, key }));
+  const addressees = await findAddressees(
+    session,
+    name,
+    position ?? (key === undefined ? { route, all: true } : { route, key }),
+  );
   const found = addressees.reduce((sum, { positions }) => sum + positions.length, 0);
   const { question, done, none } = WORDS[name];
   if (found === 0 && !all) throw new Error(`No such record ${none}. \`ackflow inspect\` says how it stands.`);
   if (found > 0) await confirm(options, question(counted(found, 'record')));
   const records = await sendSignal(session, name, addressees);
-  await print(options.json ? toJson({ records }) : records > 0 ? `${done} ${counted(records, 'record')}.` : `No record ${none}.`);
+  await print(
+    options.json ? toJson({ records }) : records > 0 ? `${done} ${counted(records, 'record')}.` : `No record ${none}.`,
+  );
 }

@@ -18,8 +18,13 @@ function section(title: string, rows: string[][]): string[] {
 
 function routeLines(route: RouteStatus): string[] {
   const { paused, breaker, unfinished, oldestAgeMs, deadLetters, unread } = route;
-  const pauseText = paused && `paused ${duration(Date.now() - paused.since)} ago by ${paused.by}${paused.reason ? `: ${paused.reason}` : ''}`;
-  const oldest = oldestAgeMs === undefined ? '' : ` in ${counted(route.workflows, 'workflow')}, the oldest for ${duration(oldestAgeMs)}`;
+  const pauseText =
+    paused &&
+    `paused ${duration(Date.now() - paused.since)} ago by ${paused.by}${paused.reason ? `: ${paused.reason}` : ''}`;
+  const oldest =
+    oldestAgeMs === undefined
+      ? ''
+      : ` in ${counted(route.workflows, 'workflow')}, the oldest for ${duration(oldestAgeMs)}`;
   return [
     '',
     `${paint('bold', safe(route.route))}${pauseText ? `  ${paint('yellow', clip(pauseText, 200))}` : ''}`,
@@ -32,12 +37,22 @@ function routeLines(route: RouteStatus): string[] {
       ],
       '  ',
     ),
-    ...section('retrying', route.errors.map((group) => [count(group.count), clip(errorText(group), roomAfter(14))])),
+    ...section(
+      'retrying',
+      route.errors.map((group) => [count(group.count), clip(errorText(group), roomAfter(14))]),
+    ),
     ...section(
       'held',
-      route.heldKeys.map((held) => [placeText(held), held.holds === 'key' ? `key ${clip(bytesText(held.key), 40)}` : 'whole partition', clip(held.error ?? '', roomAfter(50))]),
+      route.heldKeys.map((held) => [
+        placeText(held),
+        held.holds === 'key' ? `key ${clip(bytesText(held.key), 40)}` : 'whole partition',
+        clip(held.error ?? '', roomAfter(50)),
+      ]),
     ),
-    ...section('stuck', route.stuck.map(({ workflowId, why }) => [`${safe(workflowId)}\n  ${clip(why, roomAfter(8))}`])),
+    ...section(
+      'stuck',
+      route.stuck.map(({ workflowId, why }) => [`${safe(workflowId)}\n  ${clip(why, roomAfter(8))}`]),
+    ),
     ...(unread > 0 ? [`  The errors and held keys of ${counted(unread, 'newer workflow')} are not shown.`] : []),
   ];
 }

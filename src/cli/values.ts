@@ -19,7 +19,9 @@ export async function valuesIn(file: string, isJson: boolean): Promise<Value[]> 
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException;
     const isEncoding = code === 'ERR_ENCODING_INVALID_ENCODED_DATA';
-    throw new ConfigError([isEncoding ? `${name} is not UTF-8 text. Save it as UTF-8.` : `Cannot read ${name}: ${message}`]);
+    throw new ConfigError([
+      isEncoding ? `${name} is not UTF-8 text. Save it as UTF-8.` : `Cannot read ${name}: ${message}`,
+    ]);
   }
   const values = text
     .split(/\r\n?|\n/)
@@ -33,15 +35,23 @@ export function parsed({ text, where }: Value): unknown {
   try {
     return parseJson(text);
   } catch (error) {
-    const hint = where.startsWith('Line') ? 'Each line must be one whole JSON value (`jq -c` writes that)' : 'Quote it for the shell';
-    throw new ConfigError([`${where} is not JSON: ${(error as Error).message}. ${hint}, or pass --raw. Nothing was sent.`]);
+    const hint = where.startsWith('Line')
+      ? 'Each line must be one whole JSON value (`jq -c` writes that)'
+      : 'Quote it for the shell';
+    throw new ConfigError([
+      `${where} is not JSON: ${(error as Error).message}. ${hint}, or pass --raw. Nothing was sent.`,
+    ]);
   }
 }
 
 export function keyIn(value: Value, field: string): string {
   const own = (holder: unknown, name: string): unknown =>
-    typeof holder === 'object' && holder !== null && Object.hasOwn(holder, name) ? (holder as Record<string, unknown>)[name] : undefined;
+    typeof holder === 'object' && holder !== null && Object.hasOwn(holder, name)
+      ? (holder as Record<string, unknown>)[name]
+      : undefined;
   const key = field.split('.').reduce(own, parsed(value));
   if (typeof key === 'string' || typeof key === 'bigint' || Number.isSafeInteger(key)) return `${key as string}`;
-  throw new ConfigError([`${value.where} has no text or whole number in field "${field}", to be its key. Nothing was sent.`]);
+  throw new ConfigError([
+    `${value.where} has no text or whole number in field "${field}", to be its key. Nothing was sent.`,
+  ]);
 }

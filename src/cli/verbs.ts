@@ -36,13 +36,16 @@ const filtered = (command: Command): Command =>
     .option('--partition <number>', 'of records from this partition', wholeFrom(0))
     .option('--offsets <range>', 'of records at these offsets: 120, 120-180 or 120-', offsetRange);
 
-const listing = (command: Command): Command => filtered(command).option('--resolved', 'include letters that were redriven');
+const listing = (command: Command): Command =>
+  filtered(command).option('--resolved', 'include letters that were redriven');
 
 export function addDevelopmentVerbs(program: Command): void {
   program.commandsGroup('Develop and run:');
-  verb(program, 'init', 'write a working config and its test').action(async (options: Options) => (await import('./init.js')).init(options));
-  verb(program, 'dev', 'start local Kafka and Temporal, and run the config on them', 'route').action(async (options: Options) =>
-    (await import('./dev.js')).dev(options),
+  verb(program, 'init', 'write a working config and its test').action(async (options: Options) =>
+    (await import('./init.js')).init(options),
+  );
+  verb(program, 'dev', 'start local Kafka and Temporal, and run the config on them', 'route').action(
+    async (options: Options) => (await import('./dev.js')).dev(options),
   );
   verb(program, 'run', 'consume the routes and run their handlers, until SIGTERM or Ctrl-C')
     .addOption(new Option('--only <half>', 'run one half').choices(['consumer', 'worker']))
@@ -53,17 +56,25 @@ export function addDevelopmentVerbs(program: Command): void {
     .option('-f, --file <file>', 'a value on each line; - is standard input')
     .addOption(new Option('--tombstone', 'a null value').conflicts('file'))
     .option('-k, --key <key>', 'the key')
-    .addOption(new Option('--key-field <name>', 'take each key from this field of its value, such as order.id').conflicts(['key', 'tombstone', 'raw']))
+    .addOption(
+      new Option('--key-field <name>', 'take each key from this field of its value, such as order.id').conflicts([
+        'key',
+        'tombstone',
+        'raw',
+      ]),
+    )
     .option('-H, --header <name=value>', 'a header; may be repeated', header)
     .option('--partition <number>', 'the partition (default: by key)', wholeFrom(0))
     .option('--raw', 'do not check that values are JSON')
-    .action(async (topic: string, value: string | undefined, options: Options) => (await import('./send.js')).send(topic, value, options));
+    .action(async (topic: string, value: string | undefined, options: Options) =>
+      (await import('./send.js')).send(topic, value, options),
+    );
 }
 
 export function addLookingVerbs(program: Command): void {
   program.commandsGroup('Look:');
-  verb(program, 'doctor', 'check the config, servers, topics and workers', 'route', 'json').action(async (options: Options) =>
-    (await import('./doctor.js')).doctor(options),
+  verb(program, 'doctor', 'check the config, servers, topics and workers', 'route', 'json').action(
+    async (options: Options) => (await import('./doctor.js')).doctor(options),
   );
   verb(program, 'status', 'what is waiting, failing, held and dead-lettered', 'route', 'json')
     .option('-w, --watch', 'refresh every 2 seconds')
@@ -90,7 +101,9 @@ export function addActingVerbs(program: Command): void {
   verb(program, 'pause', 'stop taking and handling records, in every instance', 'route', 'json', 'yes')
     .option('--reason <text>', 'shown by status')
     .action(async (options: Options) => (await import('./pause.js')).pause(options));
-  verb(program, 'resume', 'end a pause', 'route', 'json', 'yes').action(async (options: Options) => (await import('./pause.js')).resume(options));
+  verb(program, 'resume', 'end a pause', 'route', 'json', 'yes').action(async (options: Options) =>
+    (await import('./pause.js')).resume(options),
+  );
   addLetterVerbs(program.command('dlq').description('list, show, count, export and redrive dead letters'));
 }
 
@@ -98,11 +111,12 @@ function addLetterVerbs(dlq: Command): void {
   listing(verb(dlq, 'list', 'a line for each unresolved dead letter', 'route', 'json'))
     .option('-n, --limit <count>', 'at most this many (default: 100, or all with --json)', wholeFrom(1))
     .action(async (options: Options) => (await import('./letters.js')).list(options));
-  const show = filtered(aboutRecord(verb(dlq, 'show', 'dead letters in full, resolved or not', 'route', 'json')))
-    .option('-n, --limit <count>', 'at most this many (default: 10)', wholeFrom(1));
+  const show = filtered(
+    aboutRecord(verb(dlq, 'show', 'dead letters in full, resolved or not', 'route', 'json')),
+  ).option('-n, --limit <count>', 'at most this many (default: 10)', wholeFrom(1));
   show.action(async () => (await import('./letters.js')).show(placeOf(show), show.opts()));
-  listing(verb(dlq, 'stats', 'count dead letters by error, reason and topic', 'route', 'json')).action(async (options: Options) =>
-    (await import('./letters.js')).stats(options),
+  listing(verb(dlq, 'stats', 'count dead letters by error, reason and topic', 'route', 'json')).action(
+    async (options: Options) => (await import('./letters.js')).stats(options),
   );
   listing(verb(dlq, 'export', 'dead letters as JSON Lines, with their exact bytes', 'route'))
     .option('-n, --limit <count>', 'at most this many', wholeFrom(1))
@@ -116,5 +130,7 @@ function addLetterVerbs(dlq: Command): void {
     .option('--by <name>', 'who is recorded as having run it (default: user@host)', nonEmpty)
     .option('--detach', 'start it, and do not wait')
     .action(async (options: Options) => (await import('./redrive.js')).redrive(options));
-  verb(dlq, 'stop', "stop the group's running redrives", 'json', 'yes').action(async (options: Options) => (await import('./redrive.js')).stop(options));
+  verb(dlq, 'stop', "stop the group's running redrives", 'json', 'yes').action(async (options: Options) =>
+    (await import('./redrive.js')).stop(options),
+  );
 }

@@ -135,7 +135,10 @@ const telemetry = settings({
   }, whole(1, 65_535).optional()),
   host: text('a host name or an IP address').prefault(() => fromEnvironment('ACKFLOW_TELEMETRY_HOST') ?? '127.0.0.1'),
   registry: z
-    .custom<Registry>((value) => typeof (value as Registry | null)?.registerMetric === 'function', must("prom-client's Registry"))
+    .custom<Registry>(
+      (value) => typeof (value as Registry | null)?.registerMetric === 'function',
+      must("prom-client's Registry"),
+    )
     .optional(),
   traces: z.boolean(must('true or false')).default(false),
 });

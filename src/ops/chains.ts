@@ -30,7 +30,12 @@ export async function chainOf(
   const commit = await kafka.committed(config.group, topic, partition);
   const position = commit && decodeMetadata(scopeOf(kafka.clusterId, config.temporal.namespace), commit);
   if (!position) return { committed: commit?.offset };
-  const chain = new Chain({ group: config.group, client, links: new LinkWatcher(client), ...local }, topic, partition, position);
+  const chain = new Chain(
+    { group: config.group, client, links: new LinkWatcher(client), ...local },
+    topic,
+    partition,
+    position,
+  );
   await chain.catchUp();
   return { chain, committed: commit.offset };
 }

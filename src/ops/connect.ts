@@ -15,7 +15,10 @@ export async function connectClient(options: CheckedConfig['temporal']): Promise
     await connection.withDeadline(Date.now() + CONNECT_MS, () => connection.ensureConnected());
   } catch (error) {
     await connection.close();
-    const reason = reasonOf(error).replace('Failed to connect before the deadline', `no answer in ${CONNECT_MS / 1000} s`);
+    const reason = reasonOf(error).replace(
+      'Failed to connect before the deadline',
+      `no answer in ${CONNECT_MS / 1000} s`,
+    );
     throw new Error(`Cannot connect to Temporal at ${options.address}: ${reason}`);
   }
   return clientOn(connection, options);

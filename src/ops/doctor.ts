@@ -34,7 +34,8 @@ async function checkTemporal({ temporal, group }: CheckedConfig, routes: Checked
   const { client, retentionMs } = await connectClient(temporal);
   try {
     note('ok', 'Temporal', `namespace ${temporal.namespace} at ${temporal.address}`);
-    if (retentionMs === undefined) note('warning', 'retention', 'the namespace may not be described, so it is unchecked');
+    if (retentionMs === undefined)
+      note('warning', 'retention', 'the namespace may not be described, so it is unchecked');
     else {
       const text = `Temporal keeps closed workflows for ${duration(retentionMs)}, which is how far back inspect and de-duplication reach`;
       note(retentionMs < SHORT_RETENTION_MS ? 'warning' : 'ok', 'retention', text);
@@ -64,6 +65,8 @@ export async function examine(config: CheckedConfig, choice: RouteChoice = {}): 
   return [
     { level: 'ok', subject: 'config', text: `group ${config.group}, ${plural(config.routes.length, 'route')}` },
     ...servers.flat(),
-    ...routes.flatMap((route) => retryPlans(route).map((text): Finding => ({ level: 'ok', subject: `retries of ${route.name}`, text }))),
+    ...routes.flatMap((route) =>
+      retryPlans(route).map((text): Finding => ({ level: 'ok', subject: `retries of ${route.name}`, text })),
+    ),
   ];
 }

@@ -34,7 +34,11 @@ export interface Inspection extends Position {
   trips: Trip[];
 }
 
-async function tripIn(session: Session, workflowId: string, offset: number): Promise<{ trip: Trip; key: Buffer | null } | undefined> {
+async function tripIn(
+  session: Session,
+  workflowId: string,
+  offset: number,
+): Promise<{ trip: Trip; key: Buffer | null } | undefined> {
   const { client, config } = session;
   const described = await describeLink(client, workflowId);
   if (!described) return undefined;
@@ -47,7 +51,12 @@ async function tripIn(session: Session, workflowId: string, offset: number): Pro
   let state = (ending?.what as Trip['state'] | undefined) ?? (isOpen ? 'unfinished' : 'finished');
   if (isOpen && last?.hold) state = 'held';
   if (!ending && described.status === 'abandoned' && isOpen) state = 'terminated';
-  const trip = { workflowId, url: uiLink(config.temporal, workflowId), records: batch.count, takenAt: described.memo.since };
+  const trip = {
+    workflowId,
+    url: uiLink(config.temporal, workflowId),
+    records: batch.count,
+    takenAt: described.memo.since,
+  };
   return {
     trip: { ...trip, redrive: link.redrive, state, timeline: entries, isPartial },
     key: batch.message(position).key,
@@ -70,9 +79,10 @@ export async function inspect(session: Session, { topic, partition, offset }: Po
   ]);
   if (offset >= latest) return { ...position, state: 'notWritten', trips: [] };
   if (offset >= (chain?.offset ?? committed ?? 0)) return { ...position, state: 'inKafka', trips: [] };
-  const [, open] = [...(chain?.open ?? [])].findLast(
-    ([name, { state }]) => offsetOfCursor(name.split('/')[1]) <= offset && offset < offsetOfCursor(state!.memo.next),
-  ) ?? [];
+  const [, open] =
+    [...(chain?.open ?? [])].findLast(
+      ([name, { state }]) => offsetOfCursor(name.split('/')[1]) <= offset && offset < offsetOfCursor(state!.memo.next),
+    ) ?? [];
   const first = open?.workflowId ?? (await workflowCovering(session, position, chain?.epoch));
   const found = await Promise.all([...(first ? [first] : []), ...redrives].map((id) => tripIn(session, id, offset)));
   const trips = found.flatMap((each) => (each ? [each.trip] : []));

@@ -35,11 +35,16 @@ function quoted(text: string): string {
 const cursorOf = (workflowId: string): string => workflowId.slice(workflowId.lastIndexOf('/') + 1);
 
 /** Of the listed workflows that took records from Kafka, the one that starts closest below the offset. */
-async function nearest({ client }: Session, condition: string, least: number, offset: number): Promise<string | undefined> {
+async function nearest(
+  { client }: Session,
+  condition: string,
+  least: number,
+  offset: number,
+): Promise<string | undefined> {
   const query = `WorkflowType = '${DELIVERY_WORKFLOW}' AND ${condition}`;
   const pages = client.workflow.list({ query })[Symbol.asyncIterator]();
   let best: { workflowId: string; start: number } | undefined;
-  for (let next; !(next = await withDeadline(client, () => pages.next())).done; ) {
+  for (let next; !(next = await withDeadline(client, () => pages.next())).done;) {
     const { workflowId, memo } = next.value;
     const start = offsetOfCursor(cursorOf(workflowId));
     if (start < least || start > offset || String(memo?.next).includes('.')) continue;
@@ -62,7 +67,7 @@ function cursorsBetween(prefix: string, least: number, most: number): string {
 /** Follows the chain from a workflow, which finds those that the listing does not show yet. */
 async function walk({ client }: Session, first: string, offset: number): Promise<string | undefined> {
   const prefix = first.slice(0, -cursorOf(first).length);
-  for (let workflowId = first, state; (state = await describeLink(client, workflowId)); ) {
+  for (let workflowId = first, state; (state = await describeLink(client, workflowId));) {
     if (offset < offsetOfCursor(state.memo.next)) return workflowId;
     workflowId = prefix + state.memo.next;
   }
@@ -70,7 +75,11 @@ async function walk({ client }: Session, first: string, offset: number): Promise
 }
 
 /** The workflow whose range of offsets covers this one. Its cost does not grow with the number of workflows. */
-export async function workflowCovering(session: Session, position: Position, epoch?: string): Promise<string | undefined> {
+export async function workflowCovering(
+  session: Session,
+  position: Position,
+  epoch?: string,
+): Promise<string | undefined> {
   const { topic, partition, offset } = position;
   const partitionPrefix = chainPrefix(session.config.group, topic, partition);
   const prefix = `${partitionPrefix}${epoch}/`;

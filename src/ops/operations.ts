@@ -39,7 +39,8 @@ export interface Operations {
 
 export async function openOperations(config: CheckedConfig): Promise<Operations> {
   const session = await openSession(config);
-  const signal = (name: SignalName) => async (target: Target) => sendSignal(session, name, await findAddressees(session, name, target));
+  const signal = (name: SignalName) => async (target: Target) =>
+    sendSignal(session, name, await findAddressees(session, name, target));
   return {
     status: (choice) => status(session, choice),
     inspect: (record) => inspect(session, record),

@@ -21,7 +21,8 @@ export interface PauseChange {
 }
 
 /** The prefix is what keeps a long name within Temporal's limit. */
-const idOf = (group: string, route: CheckedRoute): string => chainPrefix(group, route.name, 0).replace(/0\/$/, 'paused');
+const idOf = (group: string, route: CheckedRoute): string =>
+  chainPrefix(group, route.name, 0).replace(/0\/$/, 'paused');
 
 export async function pauseOf(client: Client, group: string, route: CheckedRoute): Promise<Pause | undefined> {
   try {
@@ -44,14 +45,18 @@ function changeEach(
         await withDeadline(client, () => change(idOf(config.group, route), route));
         return { route: route.name, changed: true };
       } catch (error) {
-        if (!(error instanceof WorkflowExecutionAlreadyStartedError || error instanceof WorkflowNotFoundError)) throw error;
+        if (!(error instanceof WorkflowExecutionAlreadyStartedError || error instanceof WorkflowNotFoundError))
+          throw error;
         return { route: route.name, changed: false };
       }
     }),
   );
 }
 
-export function pauseRoutes(session: Session, options: RouteChoice & { by?: string; reason?: string } = {}): Promise<PauseChange[]> {
+export function pauseRoutes(
+  session: Session,
+  options: RouteChoice & { by?: string; reason?: string } = {},
+): Promise<PauseChange[]> {
   const { by = operatorName(), reason } = options;
   return changeEach(session, options, (workflowId, { name }) =>
     session.client.workflow.start(PAUSE_WORKFLOW, {

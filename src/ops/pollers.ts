@@ -10,6 +10,8 @@ const WORKFLOW_TASKS = 1;
 export async function liveWorkers(client: Client, group: string, deadlineMs?: number): Promise<string[]> {
   const request = { namespace: client.options.namespace, taskQueue: { name: group }, taskQueueType: WORKFLOW_TASKS };
   const { pollers } = await withDeadline(client, () => client.workflowService.describeTaskQueue(request), deadlineMs);
-  const recent = pollers.filter(({ lastAccessTime }) => Date.now() - (optionalTsToMs(lastAccessTime) ?? 0) < SEEN_WITHIN_MS);
+  const recent = pollers.filter(
+    ({ lastAccessTime }) => Date.now() - (optionalTsToMs(lastAccessTime) ?? 0) < SEEN_WITHIN_MS,
+  );
   return [...new Set(recent.map(({ identity }) => identity ?? ''))];
 }

@@ -9,7 +9,8 @@ function describe(policy: RetryPolicy | false): string {
   if (!policy || policy.attempts === 1) return 'no retry';
   const { attempts, jitter } = policy;
   const delays = Array.from({ length: Math.min(attempts - 1, SUMMED) }, (_, at) => delayAfter(policy, at + 1));
-  const listed = delays.slice(0, LISTED).map(duration).join(', ') + (delays.length > LISTED ? ` … ${duration(delays.at(-1)!)}` : '');
+  const listed =
+    delays.slice(0, LISTED).map(duration).join(', ') + (delays.length > LISTED ? ` … ${duration(delays.at(-1)!)}` : '');
   const spread = jitter ? ` (±${Math.round(jitter * 100)}%)` : '';
   if (attempts === Infinity) return `waits ${listed}${spread}, for ever`;
   const total = delays.reduce((sum, ms) => sum + ms, 0) + (attempts - 1 - delays.length) * delays.at(-1)!;

@@ -25,7 +25,9 @@ export class Scanner {
       await this.reader.wait(NEVER, SILENCE_MS);
       const { slabs, nextOffset } = this.reader.take();
       if (nextOffset === this.at) {
-        throw new Error(`Kafka has sent nothing of topic "${topic}", partition ${partition} for ${SILENCE_MS / 1000} s.`);
+        throw new Error(
+          `Kafka has sent nothing of topic "${topic}", partition ${partition} for ${SILENCE_MS / 1000} s.`,
+        );
       }
       this.at = nextOffset;
       yield* slabs;

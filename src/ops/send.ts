@@ -21,7 +21,12 @@ export async function send({ kafka }: KafkaSession, topic: string, records: NewR
   const messages = records.map(({ key, value, headers = [], partition }): OutgoingMessage => {
     if (partition !== undefined && !(Number.isInteger(partition) && partition >= 0 && partition < found.partitions))
       throw new ConfigError([`Topic "${topic}" has no partition ${partition}. Its last is ${found.partitions - 1}.`]);
-    return { key: bytesOf(key), value: bytesOf(value), headers: headers.map(([name, each]) => [name, bytesOf(each)]), partition };
+    return {
+      key: bytesOf(key),
+      value: bytesOf(value),
+      headers: headers.map(([name, each]) => [name, bytesOf(each)]),
+      partition,
+    };
   });
   await kafka.publish(topic, messages);
 }

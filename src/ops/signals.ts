@@ -50,7 +50,9 @@ export async function findAddressees(session: Session, signal: SignalName, targe
   const inTurn = pLimit(AT_ONCE);
   const search = async (workflow: OpenWorkflow): Promise<Addressees> => {
     const { records } = await standingsIn(session.client, workflow);
-    const positions = records.filter((record) => isMeant(record) && CONCERNS[signal](record)).map(({ position }) => position);
+    const positions = records
+      .filter((record) => isMeant(record) && CONCERNS[signal](record))
+      .map(({ position }) => position);
     return { workflowId: workflow.workflowId, positions };
   };
   const found = await Promise.all(candidates.map((workflow) => inTurn(() => search(workflow))));

@@ -90,7 +90,8 @@ async function routeStatus(session: Session, route: CheckedRoute): Promise<Route
     for (const { offset, key, error, hold, stage, isWaiting } of records) {
       if (hold) heldKeys.push({ topic, partition, offset, key, holds: hold, error: error && errorText(error) });
       else if (error && isWaiting) errors.add(error);
-      if (error && isWaiting && stage === 'deadLetter') faults.set(workflow, `cannot write a dead letter: ${errorText(error)}`);
+      if (error && isWaiting && stage === 'deadLetter')
+        faults.set(workflow, `cannot write a dead letter: ${errorText(error)}`);
     }
     if (fault) faults.set(workflow, `its workflow task fails: ${fault}`);
   };

@@ -2,7 +2,15 @@
 import type { Client } from '@temporalio/client';
 import { tsToMs, type Payload } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
-import { ATTEMPT_FAILED, STAGES, type Link, type Report, type RoundRequest, type Stage, type WatchRequest } from '../../workflows/protocol';
+import {
+  ATTEMPT_FAILED,
+  STAGES,
+  type Link,
+  type Report,
+  type RoundRequest,
+  type Stage,
+  type WatchRequest,
+} from '../../workflows/protocol';
 import { fromRecordSet } from '../../workflows/record-set';
 import { Batch } from '../core/batch';
 import { withDeadline } from '../temporal/calls';
@@ -31,7 +39,8 @@ export interface Story {
 
 /** Reads the latest run, and up to `maxRuns` in all of those that it continues. */
 export async function readStory(client: Client, workflowId: string, maxRuns: number): Promise<Story> {
-  const decode = (payloads?: Payload[] | null): Promise<unknown[]> => decodePayloads(client, workflowId, payloads ?? []);
+  const decode = (payloads?: Payload[] | null): Promise<unknown[]> =>
+    decodePayloads(client, workflowId, payloads ?? []);
   const fetch = async (runId?: string): Promise<HistoryEvent[]> =>
     (await withDeadline(client, () => client.workflow.getHandle(workflowId, runId).fetchHistory())).events ?? [];
   const earlierThan = (events: HistoryEvent[]): string | undefined =>
@@ -53,7 +62,9 @@ export async function readStory(client: Client, workflowId: string, maxRuns: num
 }
 
 function faultIn(events: HistoryEvent[]): string | undefined {
-  const last = events.findLast((each) => each.workflowTaskFailedEventAttributes ?? each.workflowTaskCompletedEventAttributes);
+  const last = events.findLast(
+    (each) => each.workflowTaskFailedEventAttributes ?? each.workflowTaskCompletedEventAttributes,
+  );
   return last?.workflowTaskFailedEventAttributes?.failure?.message ?? undefined;
 }
 
@@ -74,7 +85,8 @@ async function happeningsIn(
     const time = tsToMs(event.eventTime);
     const addReport = async (type: unknown, payloads?: Payload[] | null): Promise<void> => {
       const [report] = (await decode(payloads)) as [Report?];
-      if (report?.attempts) happenings.push({ time, kind: 'report', stage: STAGES.find((stage) => stage === type), report });
+      if (report?.attempts)
+        happenings.push({ time, kind: 'report', stage: STAGES.find((stage) => stage === type), report });
     };
     const {
       activityTaskCompletedEventAttributes: completed,
@@ -85,22 +97,34 @@ async function happeningsIn(
       workflowExecutionCancelRequestedEventAttributes: cancel,
       workflowExecutionTerminatedEventAttributes: terminated,
     } = event;
-    if (completed) await addReport(scheduling(completed.scheduledEventId)?.activityType?.name, completed.result?.payloads);
-    if (failed) await addReport(scheduling(failed.scheduledEventId)?.activityType?.name, reportPayloadsOf(failed.failure));
+    if (completed)
+      await addReport(scheduling(completed.scheduledEventId)?.activityType?.name, completed.result?.payloads);
+    if (failed)
+      await addReport(scheduling(failed.scheduledEventId)?.activityType?.name, reportPayloadsOf(failed.failure));
     if (marker?.markerName === 'core_local_activity') {
       // The SDK writes this part itself, as plain JSON.
-      const facts = JSON.parse(Buffer.from(marker.details!.data.payloads![0].data!).toString()) as { activity_type: string };
+      const facts = JSON.parse(Buffer.from(marker.details!.data.payloads![0].data!).toString()) as {
+        activity_type: string;
+      };
       await addReport(facts.activity_type, marker.details!.result?.payloads ?? reportPayloadsOf(marker.failure));
     }
     if (timedOut) {
-      const [request] = (await decode(scheduling(timedOut.scheduledEventId)?.input?.payloads)) as [RoundRequest | WatchRequest];
+      const [request] = (await decode(scheduling(timedOut.scheduledEventId)?.input?.payloads)) as [
+        RoundRequest | WatchRequest,
+      ];
       const records = 'work' in request ? request.work.flatMap((work) => fromRecordSet(work.records)) : request.records;
       happenings.push({ time, kind: 'lost', records });
     }
     if (signal) {
       const [records] = await decode(signal.input?.payloads);
       const about = records == null ? undefined : Array.isArray(records) ? (records as number[]) : [];
-      happenings.push({ time, kind: 'signal', name: signal.signalName ?? '', by: signal.identity ?? '', records: about });
+      happenings.push({
+        time,
+        kind: 'signal',
+        name: signal.signalName ?? '',
+        by: signal.identity ?? '',
+        records: about,
+      });
     }
     if (cancel) happenings.push({ time, kind: 'signal', name: 'cancel', by: cancel.identity ?? '' });
     if (terminated) happenings.push({ time, kind: 'terminated', by: terminated.identity ?? '' });

@@ -17,21 +17,35 @@ const kept = (ms: number): string => (ms === Infinity ? 'for ever' : `for ${dura
 /** The topics through which a record that keeps failing would come back to where it began, if it would. */
 function loopFrom({ config: { routes, group } }: KafkaSession, first: string): string[] | undefined {
   const path = [first];
-  for (let route; (route = routeOf(routes, group, path.at(-1)!)) && path.length <= 50; ) {
+  for (let route; (route = routeOf(routes, group, path.at(-1)!)) && path.length <= 50;) {
     path.push(deadLetterTopic(route, group, path.at(-1)!));
     if (path.at(-1) === first) return path;
   }
   return undefined;
 }
 
-function checkLetters(letters: TopicDescription | undefined, source: TopicDescription, subject: string, note: Note): void {
+function checkLetters(
+  letters: TopicDescription | undefined,
+  source: TopicDescription,
+  subject: string,
+  note: Note,
+): void {
   if (!letters) return note('ok', subject, 'does not exist yet; `ackflow run` creates it, if it has the right to');
   if (!letters.config) return note('warning', subject, UNREADABLE);
   const { compacted, maxMessageBytes, retentionMs } = letters.config;
-  if (compacted) return note('problem', subject, 'is compacted, so it would keep one letter for each key. Set cleanup.policy to delete');
+  if (compacted)
+    return note(
+      'problem',
+      subject,
+      'is compacted, so it would keep one letter for each key. Set cleanup.policy to delete',
+    );
   const needed = (source.config?.maxMessageBytes ?? 0) + HEADER_BYTES;
   if (maxMessageBytes < needed)
-    note('warning', subject, `takes ${maxMessageBytes} bytes, too few for the largest record and its headers. Raise max.message.bytes to ${needed}`);
+    note(
+      'warning',
+      subject,
+      `takes ${maxMessageBytes} bytes, too few for the largest record and its headers. Raise max.message.bytes to ${needed}`,
+    );
   if (retentionMs <= SHORT_RETENTION_MS)
     note('warning', subject, `deletes letters after ${duration(retentionMs)}, resolved or not. Raise retention.ms`);
   else note('ok', subject, `keeps letters ${kept(retentionMs)}`);
@@ -61,7 +75,9 @@ export async function checkTopics(session: KafkaSession, route: CheckedRoute, no
   const topics = await topicsOfRoute(session, route);
   if (topics.length === 0) note('warning', `route ${route.name}`, 'no topic matches its pattern');
   for (const topic of topics) {
-    await checkSource(session, route, topic, note).catch((error: Error) => note('problem', `topic ${topic}`, error.message));
+    await checkSource(session, route, topic, note).catch((error: Error) =>
+      note('problem', `topic ${topic}`, error.message),
+    );
   }
   if (!route.output) return;
   if (await session.kafka.describeTopic(route.output)) note('ok', `output ${route.output}`, 'exists');

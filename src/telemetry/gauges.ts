@@ -31,18 +31,33 @@ export class Gauges {
         const partitions = (await surveys.get())?.get(route);
         return partitions && read(countsOf(route, partitions), partitions, route);
       };
-    const stuck = surveyed((_, partitions, route) => partitions.flatMap(({ open }) => open).filter((each) => whyStuck(each, isPaused(route))).length);
+    const stuck = surveyed(
+      (_, partitions, route) =>
+        partitions.flatMap(({ open }) => open).filter((each) => whyStuck(each, isPaused(route))).length,
+    );
     const { group } = session.config;
     const readings: [name: string, help: string, Reading][] = [
       ['lag_offsets', 'Offsets that are still in Kafka.', surveyed(({ lag }) => lag)],
       ['unfinished_records', 'Records taken from Kafka and not finished.', surveyed(({ unfinished }) => unfinished)],
-      ['oldest_unfinished_seconds', 'Since the oldest of them was taken.', surveyed(({ oldestAgeMs = 0 }) => oldestAgeMs / 1000)],
+      [
+        'oldest_unfinished_seconds',
+        'Since the oldest of them was taken.',
+        surveyed(({ oldestAgeMs = 0 }) => oldestAgeMs / 1000),
+      ],
       ['retrying_records', 'Records that have failed and will be tried again.', surveyed(({ retrying }) => retrying)],
       ['held_records', 'Records that wait for an operator.', surveyed(({ held }) => held)],
-      ['breaker_open', '1 while the breaker turns records away.', surveyed(({ breaker }) => Number(breaker === 'open'))],
+      [
+        'breaker_open',
+        '1 while the breaker turns records away.',
+        surveyed(({ breaker }) => Number(breaker === 'open')),
+      ],
       ['stuck_workflows', 'Workflows that no worker has run, that stop a partition, or that were terminated.', stuck],
       ['paused', '1 while an operator has paused the route.', (route) => Promise.resolve(Number(isPaused(route)))],
-      ['unresolved_dead_letters', 'Dead letters that have not been redriven.', async (route) => (await this.letters.get())?.get(route)?.unresolved],
+      [
+        'unresolved_dead_letters',
+        'Dead letters that have not been redriven.',
+        async (route) => (await this.letters.get())?.get(route)?.unresolved,
+      ],
     ];
     this.all = [
       ...readings.map(([name, help, read]) => this.perRoute(`ackflow_${name}`, help, read)),

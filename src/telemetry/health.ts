@@ -62,7 +62,10 @@ export class Health {
   async whyNotReady(): Promise<string[]> {
     const { parts } = this;
     if (!parts || this.isStopping) return [parts ? 'stopping' : 'starting'];
-    const [servers = ['the servers do not answer'], stalls] = await Promise.all([this.probes.get(), parts.consumer ? this.stalls() : []]);
+    const [servers = ['the servers do not answer'], stalls] = await Promise.all([
+      this.probes.get(),
+      parts.consumer ? this.stalls() : [],
+    ]);
     const membership = parts.consumer?.isMember === false ? ['consumer: not a member of its group'] : [];
     return [...servers, ...membership, ...stalls, ...parts.troubles.all];
   }
@@ -78,7 +81,8 @@ export class Health {
       kafka.listTopics().then(() => problems.delete('kafka')),
       liveWorkers(client, config.group, limitMs).then((workers) => {
         problems.delete('temporal');
-        if (workers.length === 0 && !this.parts?.hasWorker) problems.set('worker', `none polls task queue "${config.group}"`);
+        if (workers.length === 0 && !this.parts?.hasWorker)
+          problems.set('worker', `none polls task queue "${config.group}"`);
       }),
     ];
     await atMost(limitMs, Promise.allSettled(asking));
@@ -98,6 +102,8 @@ export class Health {
       }
     }
     this.waiting = waiting;
-    return [...waiting].flatMap(([name, { offset, since }]) => (now - since > STALLED_MS ? [`${name}: stalled at offset ${offset}`] : []));
+    return [...waiting].flatMap(([name, { offset, since }]) =>
+      now - since > STALLED_MS ? [`${name}: stalled at offset ${offset}`] : [],
+    );
   }
 }

@@ -6,7 +6,9 @@ import type { Header } from '../core/record';
 export const traceAttempt: NonNullable<Observer['attempt']> = (attempt, work) => {
   const { group, topic, partition, offset } = attempt.origin;
   const { stage = 'handle', attempt: number = 1 } = attempt.task.progress ?? {};
-  const carrier = Object.fromEntries(attempt.copyOfRecord().headers.map(([name, value]) => [name.toLowerCase(), value?.toString()]));
+  const carrier = Object.fromEntries(
+    attempt.copyOfRecord().headers.map(([name, value]) => [name.toLowerCase(), value?.toString()]),
+  );
   const attributes = {
     'messaging.system': 'kafka',
     'messaging.operation.type': 'process',
@@ -19,18 +21,20 @@ export const traceAttempt: NonNullable<Observer['attempt']> = (attempt, work) =>
     'ackflow.workflow_id': attempt.setting.ledger.workflowId,
   };
   const parent = propagation.extract(ROOT_CONTEXT, carrier);
-  return trace.getTracer('ackflow').startActiveSpan(`${stage} ${topic}`, { kind: SpanKind.CONSUMER, attributes }, parent, async (span) => {
-    try {
-      const outcome = await work();
-      span.setAttributes({ 'ackflow.result': outcome.result, 'ackflow.step': outcome.step });
-      // The name alone: a message can quote the payload. A dead letter that was written carries the record's error, not its own.
-      if (outcome.error && outcome.result !== 'deadLettered' && outcome.result !== 'recovered')
-        span.setAttribute('error.type', outcome.error.name).setStatus({ code: SpanStatusCode.ERROR });
-      return outcome;
-    } finally {
-      span.end();
-    }
-  });
+  return trace
+    .getTracer('ackflow')
+    .startActiveSpan(`${stage} ${topic}`, { kind: SpanKind.CONSUMER, attributes }, parent, async (span) => {
+      try {
+        const outcome = await work();
+        span.setAttributes({ 'ackflow.result': outcome.result, 'ackflow.step': outcome.step });
+        // The name alone: a message can quote the payload. A dead letter that was written carries the record's error, not its own.
+        if (outcome.error && outcome.result !== 'deadLettered' && outcome.result !== 'recovered')
+          span.setAttribute('error.type', outcome.error.name).setStatus({ code: SpanStatusCode.ERROR });
+        return outcome;
+      } finally {
+        span.end();
+      }
+    });
 };
 
 function activeTrace(): Record<string, string> {

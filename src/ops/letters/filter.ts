@@ -27,5 +27,6 @@ export function matcher(filter: LetterFilter): (letter: DeadLetter) => boolean {
     (topic === undefined || origin?.topic === topic) &&
     (partition === undefined || origin?.partition === partition) &&
     (!offsets || (origin !== undefined && origin.offset >= offsets.first && origin.offset <= offsets.last)) &&
-    (!text || [errorText(error), details['error-code'], details.reason].some((each) => each?.toLowerCase().includes(text)));
+    (!text ||
+      [errorText(error), details['error-code'], details.reason].some((each) => each?.toLowerCase().includes(text)));
 }

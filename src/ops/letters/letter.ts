@@ -82,7 +82,8 @@ function ownHeaderCount(headers: Header[]): number | undefined {
 export function readLetter({ key, value, headers }: Message, at: Position, time: number): DeadLetter {
   const ownCount = ownHeaderCount(headers);
   const added = ownCount === undefined ? headers : headers.slice(ownCount);
-  const own = ownCount === undefined ? headers.filter(([name]) => !ADDED_BY_OTHERS.test(name)) : headers.slice(0, ownCount);
+  const own =
+    ownCount === undefined ? headers.filter(([name]) => !ADDED_BY_OTHERS.test(name)) : headers.slice(0, ownCount);
   // Each further failure appends its headers: the first set names the true origin, and the last the latest error.
   const first = (wanted: string): Buffer | null | undefined => added.find(([name]) => name === wanted)?.[1];
   const latest = (names: string[] = []): string | undefined => {
@@ -95,7 +96,8 @@ export function readLetter({ key, value, headers }: Message, at: Position, time:
   const dialect = ownCount === undefined ? FOREIGN.find(({ origin }) => first(`${origin}topic`)) : ACKFLOW;
   const details: DeadLetter['details'] = {};
   if (dialect === ACKFLOW) {
-    for (const [name, bytes] of added.slice(0, -1)) if (name.startsWith('ackflow-')) details[name.slice(8)] = bytes?.toString();
+    for (const [name, bytes] of added.slice(0, -1))
+      if (name.startsWith('ackflow-')) details[name.slice(8)] = bytes?.toString();
   }
   return {
     at,
@@ -104,7 +106,11 @@ export function readLetter({ key, value, headers }: Message, at: Position, time:
     origin: dialect && originIn(dialect, first, time),
     group: first('kafka_dlt-original-consumer-group')?.toString(),
     record: { key, value, headers: own },
-    error: { name: latest(dialect?.names) ?? 'unknown', message: latest(dialect?.messages) ?? '', stack: latest(dialect?.stacks) },
+    error: {
+      name: latest(dialect?.names) ?? 'unknown',
+      message: latest(dialect?.messages) ?? '',
+      stack: latest(dialect?.stacks),
+    },
     details,
   };
 }
@@ -121,7 +127,13 @@ function originIn(
   const stated = header(`${origin}timestamp`);
   // Connect and Streams give the letter the record's timestamp. A record without one has -1.
   const timestamp = stated ? (numberIn(stated, isBinary) ?? -1) : time;
-  return { topic, partition, offset, timestamp, logAppendTime: header(`${origin}timestamp-type`)?.toString() === 'LogAppendTime' };
+  return {
+    topic,
+    partition,
+    offset,
+    timestamp,
+    logAppendTime: header(`${origin}timestamp-type`)?.toString() === 'LogAppendTime',
+  };
 }
 
 const DAY_MS = 86_400_000;

@@ -30,8 +30,9 @@ export async function shelvesOf(session: KafkaSession, source: LetterSource): Pr
   if (source.from && places.length === 0) throw new ConfigError([`Topic "${source.from}" does not exist.`]);
   return Promise.all(
     places.map(async (place) => {
- const { earliest, latest } = await kafka.bounds(place.topic, place.partition);
- return { ...place, start: earliest, end: latest };}),
+      const { earliest, latest } = await kafka.bounds(place.topic, place.partition);
+      return { ...place, start: earliest, end: latest };
+    }),
   );
 }
 

@@ -103,7 +103,8 @@ export class Feeder {
       await chain.catchUp();
       await Promise.all([judge.readUpTo(chain.offset), settleClaims(this.services, log)]);
       if (this.job.isStale()) return false;
-      if (chosen.some((candidate) => judge.objectionTo(candidate)) || !(await this.start(chosen, { batch, packed }))) continue;
+      if (chosen.some((candidate) => judge.objectionTo(candidate)) || !(await this.start(chosen, { batch, packed })))
+        continue;
       progress.redriven += chosen.length;
       this.pass(chosen.length);
       if (order.rate) await pause(began + (1000 * chosen.length) / rate - performance.now(), this.job.signal);
@@ -122,7 +123,8 @@ export class Feeder {
         if (!link.holdsAnything) chain.forget(name);
       }
       const open = [...chain.open.values()];
-      if (!this.services.isPaused(route) && !this.pacer.hold(open, left, performance.now())) return this.pacer.limit(open, left);
+      if (!this.services.isPaused(route) && !this.pacer.hold(open, left, performance.now()))
+        return this.pacer.limit(open, left);
       const news = new Bell();
       const stops = open.map((link) => link.follow(news.ring, link.state?.memo.begun ? 'lazily' : 'urgently'));
       await news.wait(LOOK_AGAIN_MS);
@@ -176,7 +178,14 @@ export class Feeder {
 
   /** False if another workflow took the place. */
   private async start(chosen: Candidate[], { batch, packed }: Required<Omit<Cut, 'nextOffset'>>): Promise<boolean> {
-    const { chain, log, route, ownClaims, signal, order: { id, by } } = this.job;
+    const {
+      chain,
+      log,
+      route,
+      ownClaims,
+      signal,
+      order: { id, by },
+    } = this.job;
     const { epoch, cursor, topic, partition } = chain;
     const claim = `${id}.${randomBytes(4).toString('hex')}`;
     const workflowId = `${chainPrefix(this.services.config.group, topic, partition)}${epoch}/${cursor}`;

@@ -13,7 +13,22 @@ import { rehearse } from './feed';
 import type { RedriveOptions, RedriveOrder } from './order';
 
 const POLL_MS = 250;
-const FIELDS = ['route', 'from', 'anyGroup', 'since', 'until', 'error', 'key', 'topic', 'partition', 'offsets', 'limit', 'rate', 'superseded', 'failedUndos'] as const;
+const FIELDS = [
+  'route',
+  'from',
+  'anyGroup',
+  'since',
+  'until',
+  'error',
+  'key',
+  'topic',
+  'partition',
+  'offsets',
+  'limit',
+  'rate',
+  'superseded',
+  'failedUndos',
+] as const;
 
 export type RedriveResult = Pick<RedriveProgress, 'redriven' | 'left' | 'examples'>;
 
@@ -33,7 +48,8 @@ export interface RunningRedrive {
 }
 
 const resultOf = ({ redriven, left, examples }: RedriveProgress): RedriveResult => ({ redriven, left, examples });
-const wishesOf = (options: RedriveOptions): RedriveOptions => Object.fromEntries(FIELDS.map((name) => [name, options[name]]));
+const wishesOf = (options: RedriveOptions): RedriveOptions =>
+  Object.fromEntries(FIELDS.map((name) => [name, options[name]]));
 
 async function orderOf(session: Session, options: RedriveOptions): Promise<RedriveOrder> {
   const { limit = 1, rate = 1, by = operatorName() } = options;
@@ -53,7 +69,9 @@ export async function startRedrive(session: Session, options: RedriveOptions = {
   const order = await orderOf(session, options);
   // Here, so that a missing permission is an error on the operator's screen and not a retry in a worker.
   await new RedriveLog(session).create();
-  const wishes = createHash('sha256').update(JSON.stringify(wishesOf(options))).digest('hex');
+  const wishes = createHash('sha256')
+    .update(JSON.stringify(wishesOf(options)))
+    .digest('hex');
   const workflowId = `${config.group}/redrive-${wishes.slice(0, 12)}`;
   const handle = await withDeadline(client, () =>
     client.workflow.start(REDRIVE_WORKFLOW, {
@@ -66,7 +84,12 @@ export async function startRedrive(session: Session, options: RedriveOptions = {
     }),
   );
   const { id, by } = (await withDeadline(client, () => handle.describe())).memo as { id: string; by: string };
-  return { workflowId, by, joined: id !== order.id, result: (onProgress) => follow(session, workflowId, id, onProgress) };
+  return {
+    workflowId,
+    by,
+    joined: id !== order.id,
+    result: (onProgress) => follow(session, workflowId, id, onProgress),
+  };
 }
 
 async function follow(
@@ -82,7 +105,10 @@ async function follow(
   const report = async (): Promise<void> => {
     while (onProgress && !ended.signal.aborted) {
       try {
-        const [{ raw }] = await Promise.all([withDeadline(client, () => client.workflow.getHandle(workflowId).describe()), log.catchUp()]);
+        const [{ raw }] = await Promise.all([
+          withDeadline(client, () => client.workflow.getHandle(workflowId).describe()),
+          log.catchUp(),
+        ]);
         const [activity] = raw.pendingActivities ?? [];
         if (!ended.signal.aborted) onProgress({ redriven, trouble: activity?.lastFailure?.message ?? undefined });
       } catch {

@@ -26,7 +26,12 @@ export interface RedriveOrder extends RedriveOptions {
   shelves: Shelf[];
 }
 
-export function leave(progress: RedriveProgress, { topic, partition, offset }: RecordPlace, why: LeftReason, supersededBy?: number): void {
+export function leave(
+  progress: RedriveProgress,
+  { topic, partition, offset }: RecordPlace,
+  why: LeftReason,
+  supersededBy?: number,
+): void {
   progress.left[why] = (progress.left[why] ?? 0) + 1;
   if (progress.examples.length < MAX_EXAMPLES) progress.examples.push({ topic, partition, offset, why, supersededBy });
 }

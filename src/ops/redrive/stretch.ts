@@ -66,7 +66,12 @@ function merged(candidates: Candidate[]): Candidate[] {
   return distinct;
 }
 
-export async function nextStretch(session: KafkaSession, order: RedriveOrder, log: RedriveLog, after?: RecordPlace): Promise<Stretch> {
+export async function nextStretch(
+  session: KafkaSession,
+  order: RedriveOrder,
+  log: RedriveLog,
+  after?: RecordPlace,
+): Promise<Stretch> {
   const matches = matcher(order);
   const unresolved = new Map<string, Set<number>>();
   const orphans: Stretch['orphans'] = { count: 0 };
@@ -84,7 +89,8 @@ export async function nextStretch(session: KafkaSession, order: RedriveOrder, lo
   for await (const letters of readLetters(session, order, order.shelves)) {
     for (const letter of letters) {
       const { origin } = letter;
-      if (!origin && matches(letter)) Object.assign(orphans, { count: orphans.count + 1, first: orphans.first ?? letter.at });
+      if (!origin && matches(letter))
+        Object.assign(orphans, { count: orphans.count + 1, first: orphans.first ?? letter.at });
       if (!origin || (after && compare(origin, after) <= 0) || log.isResolved(letter)) continue;
       const name = nameOf(origin);
       unresolved.set(name, (unresolved.get(name) ?? new Set()).add(origin.offset));
