@@ -105,10 +105,7 @@ export class Dispatcher {
 
   private async run(round: Round): Promise<void> {
     const { stage, records, work, alone } = round;
-    // A local round that kills its worker leaves no trace, so a suspect never gets one.
-    const isSuspect = records.some((record) => this.schedule.standings.of(record).losses);
-    const isRemembered = this.now - this.lastRoundAt < BATCH_KEPT_MS / 2;
-    const local = this.local === 'free' && isRemembered && !isSuspect && this.emptyRounds + this.refusal.times === 0;
+    const local = this.mayRunLocally(round);
     this.lastRoundAt = this.now;
     const patienceMs = local ? LOCAL_PATIENCE_MS : doubling(2000, Math.max(0, this.emptyRounds - 1), MAX_PATIENCE_MS);
     const { link, since, now, everLost: afterLoss, losses } = this;
@@ -137,6 +134,15 @@ export class Dispatcher {
       answer,
       alone && ('report' in answer || ('lost' in answer && answer.lost.begun === true)),
     );
+  }
+
+  private mayRunLocally({ records, work }: Round): boolean {
+    if (this.local !== 'free' || this.emptyRounds + this.refusal.times > 0) return false;
+    // Only an ordinary activity looks failed on the UI's timeline, and a record on its own is the one that people read.
+    if (this.link.firstOffset === this.link.lastOffset && work[0].task.progress) return false;
+    // A local round that kills its worker leaves no trace, so a suspect never gets one.
+    const isSuspect = records.some((record) => this.schedule.standings.of(record).losses);
+    return !isSuspect && this.now - this.lastRoundAt < BATCH_KEPT_MS / 2;
   }
 
   private settle(stage: Stage, records: number[], answer: Answer, alone: boolean): void {

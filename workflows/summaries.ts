@@ -38,8 +38,12 @@ function attemptName({ stage, step, attempt }: Progress): string {
   return what ? `${what}, attempt ${attempt}` : `attempt ${attempt}`;
 }
 
+/** The UI shows the stage before it, as the activity's name. */
 export function roundSummary({ records, work, alone }: Round, afterLoss: boolean): string {
-  const what = records.length > 1 ? plural(records.length, 'record') : attemptName(work[0].task.progress ?? FIRST);
+  const what =
+    records.length > 1
+      ? plural(records.length, 'record')
+      : attemptName({ ...(work[0].task.progress ?? FIRST), stage: 'handle' });
   return asSummary(`${what}${alone ? ', alone' : ''}${afterLoss ? ', after a worker was lost' : ''}`);
 }
 

@@ -1,8 +1,6 @@
 // Where a partition's chain stands, as stored beside its committed offset. Kafka allows 4,096 bytes.
 import { offsetOfCursor } from './ids';
 
-export const MAX_METADATA_BYTES = 4000;
-
 export interface ChainPosition {
   epoch: string;
   /** Names the next link. */
