@@ -102,7 +102,7 @@ export type FetchErrorStrategy = (failure: FetchFailure) => MaybePromise<FetchEr
 
 export interface ErrorRule {
   /** Matches instances of these classes. */
-  type?: (abstract new (...args: never[]) => unknown) | (abstract new (...args: never[]) => unknown)[];
+  type?: (abstract new (...args: never[]) => unknown) | readonly (abstract new (...args: never[]) => unknown)[];
   /** Matches errors for which this is true. With `type`, both must hold for the same error. */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- so that a predicate may name the class it expects
   when?: (error: any) => boolean;

@@ -37,7 +37,9 @@ type Storable<T> = unknown extends T
       ? never
       : { [Key in keyof T]: Storable<T[Key]> };
 
-export interface RouteOptions<S extends Schema | undefined = undefined, F extends Format = 'json'> {
+type StorableResult<T> = T extends PromiseLike<infer Result> ? PromiseLike<Storable<Result>> : Storable<T>;
+
+export interface RouteOptions<S extends Schema | undefined = undefined, F extends Format = Format> {
   /** One topic, several, or a pattern, which never matches dead-letter topics or the route's own output. */
   topic: string | readonly string[] | RegExp;
   /** For logs and the CLI. The topic, by default. */
@@ -57,7 +59,7 @@ export interface RouteOptions<S extends Schema | undefined = undefined, F extend
   batch?: 'auto' | number;
   /** Handler calls at once, in each worker process. 100 by default. */
   concurrency?: number;
-  /** Handler, step and undo calls in any window of this length, in each worker process. */
+  /** Handler, step and undo calls in any window of this length, in each worker process. `handleBatch` counts records. */
   rateLimit?: { calls: number; per: Duration };
   /** For one attempt. `'1h'` by default. */
   timeout?: Duration;
@@ -102,14 +104,11 @@ export interface Route {
 
 export interface Steps<Value, Results> {
   /** Adds a durable step. Its result, which must be JSON, is stored before the next step starts. */
-  step<Name extends string, Result>(
+  step<Name extends string, Returned>(
     name: Name extends keyof Results ? never : Name,
-    run: (
-      value: Value,
-      context: StepContext<Results>,
-    ) => (Result & Storable<Result>) | PromiseLike<Result & Storable<Result>>,
-    options?: StepOptions<Value, Results, Result>,
-  ): Route & Steps<Value, Results & { [Key in Name]: Result }>;
+    run: (value: Value, context: StepContext<Results>) => Returned & StorableResult<Returned>,
+    options?: StepOptions<Value, Results, Awaited<Returned>>,
+  ): Route & Steps<Value, Results & { [Key in Name]: Awaited<Returned> }>;
 }
 
 export interface RouteBuilder<Value> extends Steps<Value, object> {
@@ -121,7 +120,7 @@ export interface RouteBuilder<Value> extends Steps<Value, object> {
   workflow(type: string, options: WorkflowOptions): Route;
 }
 
-export function route<S extends Schema | undefined = undefined, F extends Format = 'json'>(
+export function route<S extends Schema | undefined = undefined, F extends Format = Format>(
   options: RouteOptions<S, F>,
 ): RouteBuilder<ValueOf<S, F>> {
   const withSteps = (steps: object[]): object => ({

@@ -7,18 +7,30 @@ interface Namespace {
 }
 
 interface Type extends Namespace {
-  decode(bytes: Buffer): object;
-  toObject(message: object, options: object): unknown;
+  fieldsArray: Field[];
+  decode(reader: object): object;
+  toObject(message: object, options: object): Fields;
 }
+
+interface Field {
+  name: string;
+  repeated: boolean;
+  /** Set for a map. */
+  keyType?: string;
+  /** An enum has no fields. */
+  resolvedType: { fieldsArray?: Field[] } | null;
+}
+
+type Fields = Record<string, unknown>;
 
 interface Root extends Namespace {
   define(path: string): Namespace;
   addJSON(nested: unknown): void;
-  resolveAll(): void;
 }
 
 interface Protobufjs {
   Root: new () => Root;
+  Reader: new (bytes: Buffer) => object;
   Type: new () => Type;
   parse(text: string, root: Root, options: object): { package?: string; imports?: string[] };
   common: { get(file: string): { nested: unknown } | null };
@@ -26,12 +38,26 @@ interface Protobufjs {
 
 const CONVERSION = { longs: BigInt, enums: String, defaults: true };
 
-function withExactIntegers(value: unknown): unknown {
+/** protobufjs names the entry of a 64-bit key by its eight bytes. */
+function mapKey(key: string, keyType: string): string {
+  if (!keyType.endsWith('64') || key.length !== 8) return key;
+  const bytes = Buffer.from(key, 'latin1');
+  return `${keyType === 'uint64' || keyType === 'fixed64' ? bytes.readBigUInt64LE() : bytes.readBigInt64LE()}`;
+}
+
+function withExactIntegers(value: unknown, fields: Field[] | undefined): unknown {
   if (typeof value === 'bigint') return exactInteger(value);
-  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return value;
-  const fields = value as Record<string, unknown>;
-  for (const name of Object.keys(fields)) fields[name] = withExactIntegers(fields[name]);
-  return fields;
+  if (!fields || value === null) return value;
+  const message = value as Fields;
+  for (const { name, repeated, keyType, resolvedType } of fields) {
+    if (!Object.hasOwn(message, name)) continue;
+    const exact = (each: unknown): unknown => withExactIntegers(each, resolvedType?.fieldsArray);
+    if (keyType) {
+      const entries = Object.entries(message[name] as Fields);
+      message[name] = Object.fromEntries(entries.map(([key, each]) => [mapKey(key, keyType), exact(each)]));
+    } else message[name] = repeated ? (message[name] as unknown[]).map(exact) : exact(message[name]);
+  }
+  return message;
 }
 
 export function protobufDecoder({ text, references }: Source, library: Library): (bytes: Buffer) => unknown {
@@ -62,6 +88,8 @@ export function protobufDecoder({ text, references }: Source, library: Library):
       among = messagesIn(type);
     }
     if (!type) throw new RangeError('its message indexes name no message');
-    return withExactIntegers(type.toObject(type.decode(bytes.subarray(reader.at)), CONVERSION));
+    // Not the default reader for a Buffer, which accepts a string that is cut short.
+    const message = type.decode(new protobuf.Reader(bytes.subarray(reader.at)));
+    return withExactIntegers(type.toObject(message, CONVERSION), type.fieldsArray);
   };
 }
