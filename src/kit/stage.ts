@@ -3,14 +3,12 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Client } from '@temporalio/client';
 import type { TestWorkflowEnvironment } from '@temporalio/testing';
-// The package's own entry loads this with import(), which needs a flag under jest.
-import { bundleWorkflowCode } from '@temporalio/worker/lib/workflow/bundler';
 import pino from 'pino';
 import type { Activities } from '../../activities';
 import { ABORT_ACTIVITY, STAGES, WATCH_ACTIVITY } from '../../workflows/protocol';
 import { ConfigError } from '../core/errors';
+import { bundleWorkflows } from '../temporal/bundle';
 import { installRuntime } from '../temporal/connection';
-import { sdkLogger } from '../temporal/sdk-logger';
 import { startWorkers } from '../temporal/workers';
 import type { Sighting } from './sighting';
 
@@ -52,15 +50,9 @@ function startServer(path: string | undefined): Promise<TestWorkflowEnvironment>
   });
 }
 
-const bundle = (): Promise<{ code: string }> =>
-  bundleWorkflowCode({
-    workflowsPath: require.resolve('../../workflows'),
-    workflowInterceptorModules: [require.resolve('./probe')],
-    logger: sdkLogger(sdkLog),
-  });
-
 export async function openStage(serverPath: string | undefined): Promise<Stage> {
-  const [starting, bundling] = [startServer(serverPath), bundle()];
+  const starting = startServer(serverPath);
+  const bundling = bundleWorkflows({ workflowInterceptorModules: [require.resolve('./probe')] });
   const [server, workflowBundle] = await Promise.all([starting, bundling]).catch(async (error: unknown) => {
     await (await starting).teardown();
     throw error;

@@ -38,7 +38,8 @@ defineConfig({
       .step('untyped', untyped)
       .step('parsed', () => JSON.parse('1'))
       .step('literal', async ({ id }) => ({ id, at: Date.now(), none: null }), {
-        undo: async (_, { result, results }) => is<number | undefined>()(result?.at ?? results.charge.lines.at(0)?.tags.length),
+        undo: async (_, { result, results }) =>
+          is<number | undefined>()(result?.at ?? results.charge.lines.at(0)?.tags.length),
       })
       .step('last', (order, { results }) => {
         is<number>()(order.cents);

@@ -9,18 +9,14 @@ test('a week of backoff, with an attempt that times out, gives the right times 2
   const week = route({ topic: 'orders', retry: { delays }, timeout: '20ms' }).handle((_, { attempt, signal }) =>
     attempt === 2 ? untilAborted(signal) : fail(),
   );
-  const took = [];
   for (let run = 0; run < 20; run++) {
-    const t0 = performance.now();
     const delivery = await kit.deliver(week, one);
-    took.push(Math.round(performance.now() - t0));
     expect(waitsOf(delivery)).toEqual([MINUTE, HOUR, DAY, 6 * DAY]);
     expect(delivery.attempts.map(({ atMs }) => Math.round(atMs / MINUTE))).toEqual([0, 1, 61, 1501, 10_141]);
     expect(delivery.attempts[1].error?.name).toBe('TimeoutError');
     expect(delivery.deadLetters).toMatchObject([{ topic: 'orders.test.dlq', reason: 'exhausted', attempts: 5 }]);
     expect(Math.round(delivery.elapsedMs / MINUTE)).toBe(10_141);
   }
-  console.log(took.join(' ')); // MEASURE
 });
 
 test('keys, values, headers and timestamps reach the handler as given', async () => {

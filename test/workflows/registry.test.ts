@@ -1,5 +1,4 @@
-import { route } from 'ackflow';
-import { schemaRegistry } from '../../src/registry/format';
+import { route, schemaRegistry } from 'ackflow';
 import { useKit } from '../support/kit';
 import { answer, framed, startRegistry } from '../support/registry';
 
