@@ -91,14 +91,16 @@ export class HandOff {
     const { chain, commits, links } = this;
     const { pacer, claim } = this.ownership;
     links.review();
+    const now = performance.now();
     // A slow handler's batch size depends on how much is waiting, so look a little further than one batch.
-    if (!backlog.fills(Math.max(pacer.limit(links.all, backlog.count), 2000))) backlog.add(reader.take());
+    if (!backlog.fills(Math.max(pacer.limit(links.all, backlog.count, now), 2000))) backlog.add(reader.take());
     const isPaused = this.services.isPaused?.(this.ownership.route);
-    const hold = backlog.count > 0 && !isPaused ? pacer.hold(links.all, backlog.count, performance.now()) : undefined;
-    const limit = pacer.limit(links.all, backlog.count);
+    const hold = backlog.count > 0 && !isPaused ? pacer.hold(links.all, backlog.count, now) : undefined;
+    const limit = pacer.limit(links.all, backlog.count, now);
     links.follow(hold !== undefined, hold === 'full');
-    if (backlog.count > 0 && !hold && !isPaused)
-      return this.handOver(this.ahead?.limit === limit ? this.ahead.cut : await backlog.cut(limit), backlog);
+    const { ahead } = this;
+    const prepared = ahead && ahead.cut.batch.count <= limit && limit <= 2 * ahead.limit ? ahead.cut : undefined;
+    if (backlog.count > 0 && !hold && !isPaused) return this.handOver(prepared ?? (await backlog.cut(limit)), backlog);
 
     if (performance.now() - this.extendedAt > ADOPT_EVERY_MS) await this.adopt(backlog);
     if (backlog.count === 0) chain.offset = backlog.end;
@@ -108,18 +110,13 @@ export class HandOff {
         await commits.save(chain.position);
         throw new FetchFailed(error, chain.position);
       });
-    } else if (hold === 'pace' && this.ahead?.limit !== limit && backlog.fills(limit)) {
+    } else if (hold === 'pace' && !prepared && backlog.fills(limit)) {
       this.ahead = { limit, cut: await backlog.cut(limit) };
     } else {
       await this.news.wait(LOOK_AGAIN_MS);
     }
-    this.ownership.report(
-      hold === 'stopped'
-        ? 'Stopped until an operator releases or cancels a record'
-        : isPaused
-          ? undefined
-          : links.trouble(this.services.group),
-    );
+    if (hold === 'stopped') this.ownership.report('Stopped until an operator releases or cancels a record');
+    else this.ownership.report(isPaused ? undefined : links.trouble(this.services.group));
   }
 
   /** A redrive adds links too. A busy owner runs into them, and an idle one has to look. */

@@ -7,8 +7,9 @@ const SLOW_MS = 1000;
 /** A slow handler's records share workflows only when about this many workflows would otherwise be needed. */
 const SLOW_BACKLOG = 100;
 const MAX_AWAITED_LINKS = 16;
-/** A round reports within two seconds, if there is a worker. */
+/** A round reports within two seconds, if there is a worker and it keeps up. */
 const FIRST_REPORT_MS = 2500;
+const GROWTH_IN_SILENCE = 16;
 const BUSY_LINKS = 2;
 const BREAKER_BATCH = 256;
 const BREAKER_WAIT_MS = 30_000;
@@ -20,10 +21,16 @@ export interface Paced {
 
 export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace';
 
+const unfinishedMemos = (links: Paced[]): LinkMemo[] =>
+  links.flatMap(({ state }) => (state?.status === 'open' ? [state.memo] : []));
+
 /** Decides when a partition's next workflow starts, and how many records it gets. It never waits to fill one. */
 export class Pacer {
-  /** How long a handler call takes. Undefined until one has finished, or outlived its round. */
+  /** How long a handler call takes: undefined before any report, and Infinity while the first call goes on. */
   private paceMs?: number;
+  /** Links in a row that have reported while calls were slow. The first call is often slow on its own. */
+  private slowReports = 0;
+  /** Links that have not reported yet, and when each started. */
   private readonly awaited = new Map<Paced, number>();
   private readonly measured = new WeakSet<Paced>();
   private startedAt = -Infinity;
@@ -48,7 +55,7 @@ export class Pacer {
       this.paceMs = memo.paceMs || this.estimate(memo);
     }
     this.paceMs ??= Infinity;
-    this.awaited.delete(link);
+    if (this.awaited.delete(link)) this.slowReports = this.isSlow ? this.slowReports + 1 : 0;
   }
 
   /** Why no workflow may start now, if none may. */
@@ -62,22 +69,28 @@ export class Pacer {
     if (!this.breakerIsOpen(memos)) this.startsUnderBreaker = 0;
     else if (now - this.startedAt < Math.min(1000 * 2 ** this.startsUnderBreaker, BREAKER_WAIT_MS)) return 'breaker';
     if (memos.filter(({ halt }) => halt === 'busy').length >= BUSY_LINKS) return 'busy';
-    const awaited = [...this.awaited.values()].filter((at) => now - at < FIRST_REPORT_MS).length;
-    return awaited >= this.window(backlog) ? 'pace' : undefined;
+    const overdue = this.overdue(now);
+    return this.awaited.size - overdue >= this.window(backlog, overdue) ? 'pace' : undefined;
   }
 
   /** The most records that the next workflow may hold. */
-  limit(open: Paced[], backlog: number): number {
+  limit(open: Paced[], backlog: number, now = performance.now()): number {
     const memos = unfinishedMemos(open);
     const { batch } = this.route;
     const underBreaker = this.breakerIsOpen(memos)
       ? Math.min(4 ** (this.startsUnderBreaker + 1), BREAKER_BATCH)
       : Infinity;
-    return Math.max(Math.min(batch === 'auto' ? this.autoSize(backlog) : batch, underBreaker, this.room(memos)), 1);
+    // With no worker, or one that has fallen behind, the answer is fewer and fuller workflows.
+    const size = batch === 'auto' ? Math.max(this.autoSize(backlog), GROWTH_IN_SILENCE ** this.overdue(now)) : batch;
+    return Math.max(Math.min(size, MAX_BATCH_RECORDS, underBreaker, this.room(memos)), 1);
   }
 
   private get isSlow(): boolean {
     return (this.paceMs ?? 0) >= SLOW_MS;
+  }
+
+  private overdue(now: number): number {
+    return [...this.awaited.values()].filter((at) => now - at >= FIRST_REPORT_MS).length;
   }
 
   /** A link that finishes within a round does not stop to say how long its calls took, but they took less than it did. */
@@ -91,14 +104,15 @@ export class Pacer {
     // Two seconds of work for one process, or ten under a rate limit, which makes rounds cheap.
     const bySlots = (recordsAtOnce(this.route) * 2000) / (this.paceMs ?? Infinity);
     const byRate = rateLimit ? (rateLimit.calls * 10_000) / rateLimit.per : Infinity;
-    return Math.floor(Math.min(this.isSlow ? backlog / SLOW_BACKLOG : MAX_BATCH_RECORDS, bySlots, byRate));
+    return Math.floor(Math.min(this.isSlow ? backlog / SLOW_BACKLOG : Infinity, bySlots, byRate));
   }
 
   /** How many links may be waiting for their first report. Dense batches cannot overlap, but small ones should. */
-  private window(backlog: number): number {
+  private window(backlog: number, overdue: number): number {
     const { batch } = this.route;
-    if (backlog <= 1 || (batch === 'auto' && this.isSlow)) return MAX_AWAITED_LINKS;
-    return batch === 'auto' ? 1 : Math.min(Math.ceil(recordsAtOnce(this.route) / batch), MAX_AWAITED_LINKS);
+    if (batch !== 'auto') return Math.min(Math.ceil(recordsAtOnce(this.route) / batch), MAX_AWAITED_LINKS);
+    if (backlog <= 1) return MAX_AWAITED_LINKS;
+    return this.isSlow && overdue === 0 ? Math.min(1 + 2 * this.slowReports, MAX_AWAITED_LINKS) : 1;
   }
 
   private room(memos: LinkMemo[]): number {
@@ -110,6 +124,3 @@ export class Pacer {
     return memos.some(({ halt, since }) => halt === 'breaker' && since >= this.closedSince);
   }
 }
-
-const unfinishedMemos = (links: Paced[]): LinkMemo[] =>
-  links.flatMap(({ state }) => (state?.status === 'open' ? [state.memo] : []));
