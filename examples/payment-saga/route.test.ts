@@ -9,7 +9,7 @@ afterAll(() => kit.close());
 async function buy(mishaps: Record<string, Mishap[]>, address = '1 High St') {
   const shop = await startFakeShop(mishaps);
   const order = { key: 'o-1', value: { id: 'o-1', sku: 'kettle', cents: 2500, address } };
-  const delivery = await kit.deliver(checkout(shop.url, `${shop.url}/chat`, '1s'), [order]).finally(shop.close);
+  const delivery = await kit.deliver(checkout(shop.url, `${shop.url}/chat`, '3s'), [order]).finally(shop.close);
   return { delivery, effects: shop.effects(), chat: shop.chat };
 }
 

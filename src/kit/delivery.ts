@@ -143,7 +143,7 @@ export class KitDelivery extends Recording implements Delivery, Occupant {
         await this.news.wait(LOOK_MS);
         continue;
       }
-      if (until === undefined && ++skips > MAX_SKIPS) throw this.endless();
+      if (!isTimed && ++skips > MAX_SKIPS) throw this.endless();
       await this.skipTo(Math.min(sighting.wakesAt!, stopsAt));
       if (sighting.wakesAt! > stopsAt) break;
       skipped = sighting;
@@ -163,7 +163,9 @@ export class KitDelivery extends Recording implements Delivery, Occupant {
   private endless(): Error {
     const { stage, result, error } = this.timeline.at(-1) ?? {};
     const last = `${stage} ${result}${error ? ` with ${error.name}: ${error.message}` : ''}`;
-    return new Error(`The delivery has waited ${MAX_SKIPS} times and may never end (last: ${last}). Set \`until\`.`);
+    return new Error(
+      `The delivery has waited ${MAX_SKIPS} times and may never end (last: ${last}). Give \`until\` a duration.`,
+    );
   }
 
   private checked(route: Route): CheckedRoute {

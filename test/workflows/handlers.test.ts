@@ -1,6 +1,7 @@
 import { PermanentError, RetryLaterError, route, type HandlerContext, type RouteOptions } from 'ackflow';
 import { z } from 'zod';
 import { fail, headersOf, HOUR, MINUTE, numbered, one, untilAborted, useKit, waitsOf } from '../support/kit';
+import { until } from '../support/wait';
 
 const kit = useKit();
 
@@ -248,7 +249,7 @@ describe('handleBatch', () => {
       retry: { attempts: 1 },
       // Record 1 arrives just after the only call has begun.
       format: async ({ value }) => {
-        if (`${value}` === '1') await new Promise((resolve) => setTimeout(resolve, 20));
+        if (`${value}` === '1') await until(() => written.length);
         return Number(value);
       },
     }).handleBatch(async (items, { signal }) => {

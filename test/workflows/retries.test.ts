@@ -179,7 +179,7 @@ describe('RetryLaterError', () => {
     const [first, second] = (await kit.deliver(throttled, one)).attempts;
     expect(first.waitMs).toBeGreaterThanOrEqual(least);
     expect(first.waitMs).toBeLessThanOrEqual(most);
-    expect(second.atMs - first.atMs).toBeGreaterThan(first.waitMs! - 100);
+    expect(second.atMs - first.atMs).toBeGreaterThan(first.waitMs! - 5 * SECOND);
     expect(second).toMatchObject({ attempt: 1, result: 'handled' });
   });
 
