@@ -11,8 +11,10 @@ export const wouldAsk = ({ yes }: Confirmable): boolean => !yes && process.stdin
 export async function confirm(options: Confirmable, question: string): Promise<void> {
   if (!wouldAsk(options)) return;
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const closed = new Promise<string>((resolve) => terminal.once('close', () => resolve('')));
-  const answer = await Promise.race([terminal.question(`${safe(question)} [y/N] `).catch(() => ''), closed]);
+  const closed = new Promise<undefined>((resolve) => terminal.once('close', () => resolve(undefined)));
+  const answer = await Promise.race([terminal.question(`${safe(question)} [y/N] `).catch(() => undefined), closed]);
+  // Ctrl-C and Ctrl-D leave the cursor after the question.
+  if (answer === undefined) process.stderr.write('\n');
   terminal.close();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Error('Nothing was changed.');
+  if (!/^y(es)?$/i.test(answer?.trim() ?? '')) throw new Error('Nothing was changed.');
 }

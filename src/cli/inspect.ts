@@ -38,7 +38,8 @@ function entryLines({ time, what, stage, step, attempt, tookMs, error, waitMs, h
   const subject = [name, attempt && isCounted && `attempt ${attempt}`].filter(Boolean).join(', ');
   const took = tookMs === undefined ? '' : ` (${duration(tookMs)})`;
   const then = hold ? `; the ${hold} is held` : waitMs ? `; waits ${duration(waitMs)}` : '';
-  const text = safe(`${[subject, EVENTS[what] ?? what, note].filter(Boolean).join(' ')}${took}${then}`);
+  const event = what === 'breakerOpen' && error ? 'failed under the open breaker, uncounted' : (EVENTS[what] ?? what);
+  const text = safe(`${[subject, event, note].filter(Boolean).join(' ')}${took}${then}`);
   // A dead letter repeats the error of the last attempt.
   const cause = error && what !== 'deadLettered' ? [INDENT + paint('red', safe(errorText(error)))] : [];
   return [`  ${paint('dim', timeText(time))}  ${text}`, ...cause];

@@ -18,6 +18,7 @@ const program = new Command('ackflow')
 addDevelopmentVerbs(program);
 addLookingVerbs(program);
 addActingVerbs(program);
+program.commandsGroup('Help:').helpCommand(true);
 
 async function exitCodeOf(error: unknown): Promise<number> {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : USAGE;

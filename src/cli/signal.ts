@@ -10,7 +10,7 @@ const WORDS: Record<SignalName, { question: (records: string) => string; done: s
   cancel: {
     question: (records) => `Abort ${records}, undo the finished steps, and write dead letters?`,
     done: 'Cancelling',
-    none: 'is with its handler or waiting for it',
+    none: 'has a handler or step left to run',
   },
   release: { question: (records) => `Release ${records}, so that later ones run?`, done: 'Releasing', none: 'is held' },
 };

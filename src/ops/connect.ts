@@ -1,9 +1,10 @@
-import { Connection } from '@temporalio/client';
+import { Client, Connection } from '@temporalio/client';
 import type { CheckedConfig } from '../core/config';
 import { connectKafka } from '../kafka/client';
 import { SILENT } from '../telemetry/silent';
 import { reasonOf } from '../temporal/calls';
 import { clientOn, connectionOptions, type TemporalClient } from '../temporal/client';
+import { operatorName } from './operator';
 import type { Session } from './session';
 
 const CONNECT_MS = 5000;
@@ -21,7 +22,10 @@ export async function connectClient(options: CheckedConfig['temporal']): Promise
     );
     throw new Error(`Cannot connect to Temporal at ${options.address}: ${reason}`);
   }
-  return clientOn(connection, options);
+  const checked = await clientOn(connection, options);
+  // A workflow's history then says who signalled or stopped it.
+  const settings = { namespace: options.namespace, dataConverter: checked.dataConverter, identity: operatorName() };
+  return { ...checked, client: new Client({ connection, ...settings }) };
 }
 
 export async function openSession(config: CheckedConfig): Promise<Session & { close(): Promise<void> }> {
