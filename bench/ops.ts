@@ -25,7 +25,12 @@ const ROOT = resolve(__dirname, '..');
 const CLI = join(ROOT, 'dist/src/cli/main.js');
 const LETTERS = 100_000;
 const TOPICS = { thousand: 1000, million: 1_000_000, live: LETTERS, failing: LETTERS };
-const PEAK_MEMORY = 'data:text/javascript,process.on("exit",()=>console.error(process.resourceUsage().maxRSS))';
+/** Sampled, since a child's maxRSS starts at its parent's. */
+const PEAK_MEMORY = `data:text/javascript,${encodeURIComponent(`
+let peak = 0;
+const sample = () => (peak = Math.max(peak, process.memoryUsage.rss()));
+setInterval(sample, 20).unref();
+process.on('exit', () => console.error(sample()));`)}`;
 
 /** Reads a topic through a consumer group, and prints how long it took, leaving out the wait to join the group. */
 const BARE_READ = `
@@ -137,7 +142,7 @@ export async function benchOps({ brokers, temporalAddress: address }: Servers): 
     const letters = `${topicOf('failing')}.${group}.dlq`;
     const bare = async () => Number((await node('-e', BARE_READ, brokers.join(','), letters, `${LETTERS}`)).stdout);
     const stats = await medians(3, () => timed(() => counting('failing')), bare);
-    const peakOf = (name: string) => async () => Number((await counting(name)).stderr) / 1024;
+    const peakOf = (name: string) => async () => Number((await counting(name)).stderr) / 2 ** 20;
     const statsMemory = await medians(1, peakOf('failing'), peakOf('thousand'));
 
     // The live backlog is timed from its first handler call, and the redrive from the operator's command.

@@ -12,17 +12,23 @@ export interface ErrorGroup {
 /** Counts errors by kind, in bounded memory. */
 export class ErrorGroups {
   private readonly groups = new Map<string, ErrorGroup>();
+  private last?: { message: string; name: string; group: ErrorGroup };
 
   add({ name, message }: { name: string; message: string }): void {
-    let kind = `${name}\n${message.slice(0, 200).replace(PARTICULAR, '#')}`;
-    if (!this.groups.has(kind) && this.groups.size >= MAX_GROUPS) [kind, name, message] = ['', 'other errors', ''];
-    const group = this.groups.get(kind);
-    if (group) group.count++;
-    else this.groups.set(kind, { name, message, count: 1 });
+    if (this.last?.message !== message || this.last.name !== name)
+      this.last = { name, message, group: this.groupOf(name, message) };
+    this.last.group.count++;
   }
 
   /** The largest first. */
   get all(): ErrorGroup[] {
     return [...this.groups.values()].sort((a, b) => b.count - a.count);
+  }
+
+  private groupOf(name: string, message: string): ErrorGroup {
+    let kind = `${name}\n${message.slice(0, 200).replace(PARTICULAR, '#')}`;
+    if (!this.groups.has(kind) && this.groups.size >= MAX_GROUPS) [kind, name, message] = ['', 'other errors', ''];
+    if (!this.groups.has(kind)) this.groups.set(kind, { name, message, count: 0 });
+    return this.groups.get(kind)!;
   }
 }

@@ -1,6 +1,8 @@
 // Dead letters as ackflow, Spring Kafka, Kafka Connect and Kafka Streams write them.
-import type { Header, Message } from '../../core/record';
+import type { Message } from '../../core/record';
+import type { WireReader } from '../../core/wire';
 import type { Place } from '../session';
+import { FieldReader, type Field } from './fields';
 
 export interface Position extends Place {
   offset: number;
@@ -73,67 +75,95 @@ function numberIn(bytes: Buffer | null | undefined, isBinary: boolean): number |
 }
 
 /** How many leading headers are the record's own, if ackflow wrote this letter. */
-function ownHeaderCount(headers: Header[]): number | undefined {
-  const [name, value] = headers.at(-1) ?? [];
-  const count = name === 'ackflow-original-headers' ? numberIn(value, false) : undefined;
-  return count !== undefined && count < headers.length ? count : undefined;
+function ownHeaderCount(fields: Field[]): number | undefined {
+  const last = fields.at(-1);
+  const count = last?.name === 'ackflow-original-headers' ? Number(last.text || NaN) : NaN;
+  return Number.isInteger(count) && count >= 0 && count < fields.length ? count : undefined;
 }
 
-export function readLetter({ key, value, headers }: Message, at: Position, time: number): DeadLetter {
-  const ownCount = ownHeaderCount(headers);
-  const added = ownCount === undefined ? headers : headers.slice(ownCount);
-  const own =
-    ownCount === undefined ? headers.filter(([name]) => !ADDED_BY_OTHERS.test(name)) : headers.slice(0, ownCount);
+/** Which header holds what, by position; -1 where there is none. Letters with the same header names share one. */
+interface Layout {
+  fields: Field[];
+  ownCount?: number;
+  dialect?: Dialect;
+  own: number[];
+  details: [name: string, at: number][];
+  at: Record<
+    'topic' | 'partition' | 'offset' | 'timestamp' | 'timestampType' | 'group' | 'name' | 'message' | 'stack',
+    number
+  >;
+}
+
+function layoutOf(fields: Field[], ownCount?: number): Layout {
+  const added = fields.map(({ name }, at) => (at < (ownCount ?? 0) ? '' : name));
+  const dialect = ownCount === undefined ? FOREIGN.find(({ origin }) => added.includes(`${origin}topic`)) : ACKFLOW;
   // Each further failure appends its headers: the first set names the true origin, and the last the latest error.
-  const first = (wanted: string): Buffer | null | undefined => added.find(([name]) => name === wanted)?.[1];
-  const latest = (names: string[] = []): string | undefined => {
-    for (const wanted of names) {
-      const found = added.findLast(([name]) => name === wanted)?.[1];
-      if (found) return found.toString();
-    }
-    return undefined;
-  };
-  const dialect = ownCount === undefined ? FOREIGN.find(({ origin }) => first(`${origin}topic`)) : ACKFLOW;
-  const details: DeadLetter['details'] = {};
-  if (dialect === ACKFLOW) {
-    for (const [name, bytes] of added.slice(0, -1))
-      if (name.startsWith('ackflow-')) details[name.slice(8)] = bytes?.toString();
-  }
+  const first = (name: string): number => (dialect ? added.indexOf(dialect.origin + name) : -1);
+  const latest = (names: string[] = []): number =>
+    names.map((name) => added.lastIndexOf(name)).find((at) => at >= 0) ?? -1;
+  const isOwn = (at: number): boolean => (ownCount === undefined ? !ADDED_BY_OTHERS.test(added[at]) : at < ownCount);
+  const ours = dialect === ACKFLOW ? added.slice(0, -1) : [];
   return {
-    at,
-    time,
-    writer: dialect?.writer ?? 'unknown',
-    origin: dialect && originIn(dialect, first, time),
-    group: first('kafka_dlt-original-consumer-group')?.toString(),
-    record: { key, value, headers: own },
-    error: {
-      name: latest(dialect?.names) ?? 'unknown',
-      message: latest(dialect?.messages) ?? '',
+    fields,
+    ownCount,
+    dialect,
+    own: [...fields.keys()].filter(isOwn),
+    details: ours.flatMap((name, at): Layout['details'] => (name.startsWith('ackflow-') ? [[name.slice(8), at]] : [])),
+    at: {
+      topic: first('topic'),
+      partition: first('partition'),
+      offset: first('offset'),
+      timestamp: first('timestamp'),
+      timestampType: first('timestamp-type'),
+      group: added.indexOf('kafka_dlt-original-consumer-group'),
+      name: latest(dialect?.names),
+      message: latest(dialect?.messages),
       stack: latest(dialect?.stacks),
     },
-    details,
   };
 }
 
-function originIn(
-  { origin, isBinary }: Dialect,
-  header: (name: string) => Buffer | null | undefined,
-  time: number,
-): DeadLetter['origin'] {
-  const topic = header(`${origin}topic`)?.toString();
-  const partition = numberIn(header(`${origin}partition`), isBinary);
-  const offset = numberIn(header(`${origin}offset`), isBinary);
+const textAt = (fields: Field[], at: number): string | undefined => (at < 0 ? undefined : fields[at].text);
+
+function originIn(fields: Field[], { dialect, at }: Layout, time: number): DeadLetter['origin'] {
+  const numberAt = (index: number): number | undefined =>
+    index < 0 ? undefined : numberIn(fields[index].bytes, dialect!.isBinary);
+  const [topic, partition, offset] = [textAt(fields, at.topic), numberAt(at.partition), numberAt(at.offset)];
   if (!topic || partition === undefined || offset === undefined) return undefined;
-  const stated = header(`${origin}timestamp`);
   // Connect and Streams give the letter the record's timestamp. A record without one has -1.
-  const timestamp = stated ? (numberIn(stated, isBinary) ?? -1) : time;
-  return {
-    topic,
-    partition,
-    offset,
-    timestamp,
-    logAppendTime: header(`${origin}timestamp-type`)?.toString() === 'LogAppendTime',
-  };
+  const timestamp = at.timestamp < 0 ? time : (numberAt(at.timestamp) ?? -1);
+  return { topic, partition, offset, timestamp, logAppendTime: textAt(fields, at.timestampType) === 'LogAppendTime' };
+}
+
+export class LetterReader {
+  private readonly headers = new FieldReader();
+  private layout = layoutOf([]);
+
+  /** `reader` is at the start of the letter's body. */
+  read(reader: WireReader, place: Position, time: number): DeadLetter {
+    const [key, value, fields] = [reader.bytes(), reader.bytes(), this.headers.read(reader)];
+    const ownCount = ownHeaderCount(fields);
+    const known = this.layout.fields;
+    const isAlike = fields.length === known.length && fields.every(({ name }, at) => name === known[at].name);
+    if (!isAlike || ownCount !== this.layout.ownCount) this.layout = layoutOf(fields, ownCount);
+    const { dialect, own, at } = this.layout;
+    const details: DeadLetter['details'] = {};
+    for (const [name, index] of this.layout.details) details[name] = fields[index].text;
+    return {
+      at: place,
+      time,
+      writer: dialect?.writer ?? 'unknown',
+      origin: originIn(fields, this.layout, time),
+      group: textAt(fields, at.group),
+      record: { key, value, headers: own.map((index) => [fields[index].name, fields[index].bytes]) },
+      error: {
+        name: textAt(fields, at.name) ?? 'unknown',
+        message: textAt(fields, at.message) ?? '',
+        stack: textAt(fields, at.stack),
+      },
+      details,
+    };
+  }
 }
 
 const DAY_MS = 86_400_000;

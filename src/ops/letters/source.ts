@@ -5,7 +5,7 @@ import { deadLetterTopic, routeOf } from '../../core/topics';
 import { WireReader } from '../../core/wire';
 import { scan } from '../scan';
 import { chosenRoutes, partitionsOf, topicsOfRoute, type KafkaSession, type Place, type RouteChoice } from '../session';
-import { readLetter, type DeadLetter } from './letter';
+import { LetterReader, type DeadLetter } from './letter';
 
 export interface LetterSource extends RouteChoice {
   /** Read this topic in place of the routes' own: one that a resolver chose, or that another framework wrote. */
@@ -47,6 +47,7 @@ export async function* readLetters(
   const isOurs = ({ group, origin }: DeadLetter): boolean =>
     (source.anyGroup || group === undefined || group === config.group) &&
     (!route || !origin || routeOf(config.routes, config.group, origin.topic) === route);
+  const letterReader = new LetterReader();
   for (const { topic, partition, end } of shelves) {
     // A redrive may come to a shelf long after it was measured.
     const { earliest } = await kafka.bounds(topic, partition);
@@ -55,7 +56,7 @@ export async function* readLetters(
       const letters: DeadLetter[] = [];
       for (let row = 0; row < offsets.length && offsets[row] < end; row++) {
         reader.at = starts[row];
-        const letter = readLetter(reader.message(), { topic, partition, offset: offsets[row] }, timestamps[row]);
+        const letter = letterReader.read(reader, { topic, partition, offset: offsets[row] }, timestamps[row]);
         if (isOurs(letter)) letters.push(letter);
       }
       yield letters;

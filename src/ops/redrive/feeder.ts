@@ -88,8 +88,7 @@ export class Feeder {
     const { order, progress, chain, judge, log, candidates } = this.job;
     const { limit = Infinity, rate = Infinity } = order;
     while (this.at < candidates.length && progress.redriven < limit) {
-      const most = Math.min(await this.room(), limit - progress.redriven, Math.ceil(rate * RATE_SLICE));
-      const began = performance.now();
+      const most = this.most();
       let chosen = this.choose(most);
       if (chosen.length === 0) continue;
       const { batch, packed } = await this.cut(chosen);
@@ -99,6 +98,10 @@ export class Feeder {
         this.pass(1);
         continue;
       }
+      // Packed while the last workflow runs, but its report may call for another size.
+      await this.room();
+      if (this.most() < chosen.length || (chosen.length === most && this.most() > 2 * most)) continue;
+      const began = performance.now();
       // All that is slow comes before this, since live records compete for the chain's end.
       await chain.catchUp();
       await Promise.all([judge.readUpTo(chain.offset), settleClaims(this.services, log)]);
@@ -112,8 +115,16 @@ export class Feeder {
     return true;
   }
 
+  /** How many records the next workflow may get. */
+  private most(): number {
+    const { order, progress, chain, candidates } = this.job;
+    const { limit = Infinity, rate = Infinity } = order;
+    const paced = this.pacer.limit([...chain.open.values()], candidates.length - this.at);
+    return Math.min(paced, limit - progress.redriven, Math.ceil(rate * RATE_SLICE));
+  }
+
   /** Waits as the consumer would: for room under the route's caps, for the breaker, and for a pause to end. */
-  private async room(): Promise<number> {
+  private async room(): Promise<void> {
     const { chain, route, signal, candidates } = this.job;
     const left = candidates.length - this.at;
     for (;;) {
@@ -123,8 +134,7 @@ export class Feeder {
         if (!link.holdsAnything) chain.forget(name);
       }
       const open = [...chain.open.values()];
-      if (!this.services.isPaused(route) && !this.pacer.hold(open, left, performance.now()))
-        return this.pacer.limit(open, left);
+      if (!this.services.isPaused(route) && !this.pacer.hold(open, left, performance.now())) return;
       const news = new Bell();
       const stops = open.map((link) => link.follow(news.ring, link.state?.memo.begun ? 'lazily' : 'urgently'));
       await news.wait(LOOK_AGAIN_MS);

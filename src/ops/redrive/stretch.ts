@@ -9,7 +9,7 @@ import type { KafkaSession, Place } from '../session';
 import type { RedriveOrder } from './order';
 
 /** What a stretch may take in memory. A larger redrive reads the dead letters once for each stretch. */
-const STRETCH_BYTES = 24 * 1024 * 1024;
+const STRETCH_BYTES = 48 * 1024 * 1024;
 const CANDIDATE_BYTES = 300;
 
 export interface Candidate extends RecordPlace {
@@ -39,8 +39,13 @@ const nameOf = ({ topic, partition }: Place): string => `${topic}/${partition}`;
 
 function candidateOf(letter: DeadLetter): Candidate {
   const { origin, record, details } = letter;
+  const { topic, partition, offset, timestamp, logAppendTime } = origin!;
   return {
-    ...origin!,
+    topic,
+    partition,
+    offset,
+    timestamp,
+    logAppendTime,
     body: encodeBody(record),
     key: record.key?.toString('latin1'),
     series: [seriesOf(letter)],
