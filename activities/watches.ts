@@ -19,7 +19,8 @@ class Lease {
   taskToken?: Uint8Array;
   hasEnded = false;
   private readonly unwatchedSince = performance.now();
-  private readonly expiry: NodeJS.Timeout;
+  private renewedAt = 0;
+  private expiry: NodeJS.Timeout;
   private readonly ticker: NodeJS.Timeout;
 
   constructor(
@@ -51,10 +52,18 @@ class Lease {
         await withDeadline(client, () => client.activity.heartbeat(taskToken, details), LEASE_MS);
       } else if (sentAt - this.unwatchedSince > MAX_UNWATCHED_MS || !(await links.link(ledger.workflowId).isOpenNow()))
         return;
-      if (!this.hasEnded) this.expiry.refresh();
+      this.extendFrom(sentAt);
     } catch {
       // The workflow may have continued as new, and be about to ask again. If not, the lease runs out.
     }
+  }
+
+  /** Temporal counts from when it got the call, so a slow answer must not make the lease outlast its patience. */
+  private extendFrom(sentAt: number): void {
+    if (this.hasEnded || sentAt < this.renewedAt) return;
+    this.renewedAt = sentAt;
+    clearTimeout(this.expiry);
+    this.expiry = setTimeout(() => this.lapse(), Math.max(sentAt + LEASE_MS - performance.now(), 0));
   }
 
   private lapse(): void {

@@ -49,6 +49,14 @@ export class LastResort {
     });
   }
 
+  /** A deleted workflow takes its history with it, so there is nothing left to make a dead letter of. */
+  reportDeleted(workflowId: string, records: number): void {
+    this.logger.error(
+      { workflowId, records },
+      'A workflow was deleted from Temporal with records unfinished. To run them, reset the group to the offset that ends its id',
+    );
+  }
+
   private async write(
     batch: Batch,
     records: number[],

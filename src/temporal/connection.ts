@@ -1,8 +1,9 @@
 import { NativeConnection, Runtime } from '@temporalio/worker';
 import type { CheckedConfig } from '../core/config';
+import { ConfigError } from '../core/errors';
 import type { Logger } from '../core/logger';
 import { after } from '../core/pause';
-import { clientOn, connectionOptions, type TemporalClient } from './client';
+import { clientOn, connectionOptions, isEncrypted, type TemporalClient } from './client';
 import { sdkLogger } from './sdk-logger';
 
 const CONNECT_MS = 8000;
@@ -25,9 +26,18 @@ export function installRuntime(logger: Logger): void {
   }
 }
 
+/** A workflow's own failure is converted by what is in its bundle, and ours cannot be added to a finished one. */
+function refuseLeakyBundle({ dataConverter, worker }: CheckedConfig['temporal']): void {
+  if (!isEncrypted(dataConverter) || !worker?.workflowBundle || dataConverter!.failureConverterPath) return;
+  throw new ConfigError([
+    'temporal.worker.workflowBundle would leave error messages unencrypted. Build it with a failure converter that sets encodeCommonAttributes, and name the same file in temporal.dataConverter.failureConverterPath.',
+  ]);
+}
+
 export async function connectTemporal(options: CheckedConfig['temporal'], logger: Logger): Promise<Temporal> {
   const { address } = options;
   const settings = connectionOptions(options);
+  refuseLeakyBundle(options);
   installRuntime(logger);
   const connection = await new Promise<NativeConnection>((resolve, reject) => {
     const connecting = NativeConnection.connect(settings);
