@@ -1,4 +1,4 @@
-// The limits that take too long for CI. Memory and CPU are read from /proc, so this needs Linux.
+// The limits that take too long for CI, or are matters of speed. Memory and CPU are read from /proc, so this needs Linux.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
@@ -49,6 +49,40 @@ const TRIALS: Record<string, Trial> = {
       const percent = (cpuMs(subject) - before) / 600;
       assert.ok(percent < 2, `an idle process uses ${percent}% of a core`);
       return `${percent.toFixed(1)}% of a core`;
+    },
+  ],
+  resume: [
+    { partitions: 6 },
+    async (rig) => {
+      await rig.send(range(60_000).map((n) => ({ key: `k${n % 1000}`, ms: 20 })));
+      let subject = rig.run();
+      const times = [];
+      for (let kills = 0; kills < 3; kills++) {
+        await rig.seen('done', { by: subject.name }, 3000);
+        await subject.kill();
+        const from = Date.now();
+        subject = rig.run({ bundlesItself: true, env: { ACKFLOW_LOG_LEVEL: 'debug' } });
+        const joinedAt = Date.parse((await subject.logged(/"partitions":6.*Joined/)).time as string);
+        times.push([(await rig.seen('done', { by: subject.name })).at - from, joinedAt - from]);
+      }
+      const report = `handling again after ${times.map(([ms]) => ms)} ms, consuming after ${times.map(([, ms]) => ms)} ms`;
+      assert.ok(Math.max(...times.flat()) < 15_000, report);
+      return report;
+    },
+  ],
+  takeover: [
+    {},
+    async (rig) => {
+      const first = rig.run();
+      await rig.send([{ waitFor: 'go' }]);
+      await rig.seen('begin');
+      const second = await rig.run({ env: { ACKFLOW_LOG_LEVEL: 'info' } }).started();
+      await sleep(5000);
+      await first.kill();
+      const from = Date.now();
+      const ms = (await rig.seen('begin', { by: second.name })).at - from;
+      assert.ok(ms < 30_000, `a dead worker was noticed after ${ms} ms`);
+      return `a dead worker's job ran again after ${ms} ms`;
     },
   ],
   sizes: [
@@ -108,7 +142,7 @@ export async function tryLimits(names: string[]): Promise<void> {
     try {
       await rig.createTopic();
       const remark = (await run(rig)) ?? 'passed';
-      const peak = peakMb(rig.subjects[0]);
+      const peak = peakMb(rig.subjects.at(-1)!);
       let longest = 0;
       for (const workflow of await rig.workflows()) {
         assert.notEqual(workflow.status.name, 'TERMINATED');

@@ -33,7 +33,7 @@ const AWKWARD: Message[] = [
 ];
 
 scenario(
-  "the handler and the dead letter get the exact bytes, with Spring's headers after the record's own",
+  "the handler, the dead letter and a redrive get the exact bytes, with Spring's headers after the record's own",
   { route: { format: 'bytes', retry: { delays: ['10ms'] } }, script: { failures: 2, message: 'no stock' } },
   async (rig) => {
     await publish(rig, AWKWARD);
@@ -63,6 +63,12 @@ scenario(
       });
     });
     expect(await rig.workflows('Completed')).toEqual([]);
+
+    await rig.subjects[0].stop();
+    const mended = rig.run({ script: {} });
+    await rig.cli('dlq redrive --yes');
+    const redriven = rig.ledger.of('begin', { by: mended.name }).sort((a, b) => a.offset - b.offset);
+    expect(redriven.map(({ digest }) => digest)).toEqual(AWKWARD.map(digestOf));
   },
 );
 
@@ -156,7 +162,7 @@ scenario(
     const { workflowId } = await subject.logged(/RecordTooLargeError.*deadLetter failed/);
     await rig.client.workflow.getHandle(workflowId as string).cancel();
     await subject.logged(/deadLetter failed/, subject.logs(/deadLetter failed/).length + 1);
-    expect(await rig.workflows('Running')).toHaveLength(1);
+    await rig.statusSays(/cannot write a dead letter.*max.message.bytes/);
 
     const configEntries = [{ name: 'max.message.bytes', value: '1000000' }];
     const resources = [{ type: 2, name: rig.deadLetterTopic, configEntries }];

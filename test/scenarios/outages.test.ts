@@ -1,4 +1,5 @@
 // Promise 7: trouble with the infrastructure is said aloud, is waited out, and spends no attempt.
+import { freePort } from '../../src/dev/ports';
 import { ascending, range } from '../support/rig/rig';
 import { scenario } from '../support/rig/scenario';
 import { unique } from '../support/servers';
@@ -9,13 +10,14 @@ const orders = (count: number) => range(count).map((n) => ({ key: `k${n}` }));
 
 scenario('a silent Temporal, for longer than the session, causes no rebalance and no commit', once, async (rig) => {
   const temporal = await rig.proxy(rig.temporalAddress);
-  const subject = rig.run({ temporalAddress: temporal.address });
+  const subject = rig.run({ temporalAddress: temporal.address, telemetryPort: await freePort() });
   await rig.allCommitted();
   temporal.stall();
   await rig.send(orders(20));
   const { time } = await subject.logged(/Temporal is failing/);
   await rig.until(() => Date.now() > Date.parse(time as string) + 12_000, 'the outage to outlast the session');
   expect(await rig.committed()).toEqual([0]);
+  expect(await subject.get('/readyz')).toEqual({ status: 503, text: expect.stringContaining('Temporal') });
   temporal.heal();
   await rig.settled();
 
@@ -35,8 +37,8 @@ scenario('with Kafka away, the consumer warns and recovers, and a dead letter wa
   rig.set('go');
   await rig.send(orders(20));
   await subject.logged(/Cannot reach or join/);
-  await subject.logged(/deadLetter failed/, 3);
-  expect(await rig.workflows('Running')).toHaveLength(1);
+  await subject.logged(/deadLetter failed/, 2);
+  await rig.statusSays(/cannot write a dead letter/);
   kafka.heal();
   await rig.settled();
 

@@ -103,8 +103,8 @@ const MARKED = [
 
 for (const encrypted of [true, false]) {
   const title = encrypted
-    ? "with a codec, no marker is in logs, Temporal or a dead letter's diagnostics, and a denied letter waits"
-    : 'without a codec, no marker is in logs or ids, though error messages are in history';
+    ? "with a codec, no marker is in logs, metrics, Temporal or a dead letter's diagnostics, and a denied letter waits"
+    : 'without a codec, no marker is in logs, metrics or ids, though error messages are in history';
   scenario(title, onOwnBroker, async (rig) => {
     const settings: Settings = {
       ...secured,
@@ -114,18 +114,23 @@ for (const encrypted of [true, false]) {
     };
     const allow = await deny('WRITE', rig.deadLetterTopic);
     await produce(rig.topic, MARKED, rig.brokers);
-    const subject = rig.run(settings);
+    const subject = rig.run({ ...settings, telemetryPort: await freePort() });
     await subject.logged(/deadLetter failed/, 3);
     await rig.seen('done');
     expect(await rig.deadLetters()).toEqual([]);
+    await rig.statusSays(/cannot write a dead letter.*authorized/, settings);
     await allow();
     await subject.logged(/"offset":"1".*Dead-lettered/);
     await subject.logged(/"offset":"0".*Dead-lettered/);
+    const { text: metrics } = await subject.get('/metrics');
     expect(await subject.stop()).toBe(0);
+    expect(await rig.cli(`inspect ${rig.topic} 0 1 --json`, settings)).toContain('HTTP 401');
+    expect(metrics).toContain(rig.topic);
 
-    expect(subject.stdout + subject.stderr).not.toMatch(MARKER);
+    expect(subject.stdout + subject.stderr + metrics).not.toMatch(MARKER);
     const kept = await stored(rig);
     expect(kept).toContain(`${rig.group}/${rig.topic}/0/`);
+    expect((await rig.workflows()).map(({ workflowId }) => workflowId).join()).not.toMatch(MARKER);
     expect(MARKER.test(kept)).toBe(!encrypted);
     // The records are compressed, so a search for the marker cannot tell whether they are encrypted.
     expect(kept.includes('binary/plain')).toBe(!encrypted);

@@ -43,6 +43,7 @@ module.exports = ackflow.defineConfig({
         ? { workflowsPath: settings.workflowsPath }
         : { workflowBundle: { codePath: settings.bundle } },
   },
+  telemetry: { port: settings.telemetryPort },
   routes: [finished()],
   ...settings.config,
 });

@@ -64,6 +64,18 @@ export class Rig {
     return this.subjects.at(-1)!;
   }
 
+  /** Runs a verb to its end, and gives what it printed. */
+  async cli(verb: string, settings?: Settings): Promise<string> {
+    const subject = this.run(settings, verb.split(' '));
+    if ((await subject.ended) !== 0) throw new Error(`ackflow ${verb} ended (${subject.ending}): ${subject.stderr}`);
+    return subject.stdout;
+  }
+
+  /** Waits until `ackflow status` says this. */
+  async statusSays(pattern: RegExp, settings?: Settings): Promise<void> {
+    await this.until(async () => pattern.test(await this.cli('status --json', settings)), `status to say ${pattern}`);
+  }
+
   async proxy(target: string): Promise<TcpProxy> {
     const proxy = await startProxy(target);
     this.proxies.push(proxy);

@@ -30,6 +30,7 @@ export interface Settings {
   /** As a user's process does. Otherwise it is given a finished bundle of the workflows. */
   bundlesItself?: boolean;
   config?: object;
+  telemetryPort?: number;
   env?: Record<string, string>;
   /** The build to run. */
   dist?: string;
@@ -51,12 +52,14 @@ export class Subject {
   stdout = '';
   stderr = '';
   private readonly child: ChildProcess;
+  private readonly port?: number;
 
   constructor(settings: Settings & { name: string; dir: string; dist: string; bundle: string }, verb = ['run']) {
     const { dist, only, env, name } = settings;
     const config = join(__dirname, 'ackflow.config.cjs');
     const args = [join(dist, 'src/cli/main.js'), ...verb, '--config', config, ...(only ? ['--only', only] : [])];
     this.name = name;
+    this.port = settings.telemetryPort;
     this.child = spawn(process.execPath, args, {
       env: { ...process.env, ACKFLOW_LOG_LEVEL: 'debug', ...env, RIG_SETTINGS: JSON.stringify(settings) },
     });
@@ -84,6 +87,12 @@ export class Subject {
       return line;
     };
     return until(found, { timeoutMs: PATIENCE_MS, what: `${this.name} to log ${pattern}` });
+  }
+
+  /** From the process's own listener, which `telemetryPort` opens. */
+  async get(path: '/metrics' | '/readyz'): Promise<{ status: number; text: string }> {
+    const response = await fetch(`http://127.0.0.1:${this.port}${path}`);
+    return { status: response.status, text: await response.text() };
   }
 
   async joined(): Promise<this> {
