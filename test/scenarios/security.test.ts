@@ -130,7 +130,7 @@ for (const encrypted of [true, false]) {
     expect(subject.stdout + subject.stderr + metrics).not.toMatch(MARKER);
     const kept = await stored(rig);
     expect(kept).toContain(`${rig.group}/${rig.topic}/0/`);
-    expect((await rig.workflows()).map(({ workflowId }) => workflowId).join()).not.toMatch(MARKER);
+    expect(kept.match(new RegExp(`${rig.group}/[!-~]+`, 'g'))!.join()).not.toMatch(MARKER);
     expect(MARKER.test(kept)).toBe(!encrypted);
     // The records are compressed, so a search for the marker cannot tell whether they are encrypted.
     expect(kept.includes('binary/plain')).toBe(!encrypted);
