@@ -59,6 +59,7 @@ export class Activities {
   /** Spares the first round from reading back a batch that this process is about to store. */
   prime(workflowId: string, link: Link, batch: Batch): void {
     this.ledgers.add(new Ledger(workflowId, link, batch));
+    this.services.links.link(workflowId).expectRound();
   }
 
   forget(batchId: string): void {
@@ -143,6 +144,7 @@ export class Activities {
   /** A round with a failed attempt fails, so that it looks failed in the UI. */
   private deliver(stage: Stage, ledger: Ledger, report: Report): Report {
     this.watches.keep(ledger, report);
+    this.services.links.link(ledger.workflowId).reported(ledger.finished >= ledger.batch.count);
     const { logger, observer, routes, group } = this.services;
     logReport(logger, stage, ledger, report);
     observer?.report?.(routeOf(routes, group, ledger.link.topic)!, stage, ledger.link, report);

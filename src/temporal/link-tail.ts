@@ -5,6 +5,7 @@ import { finished, type LinkState } from './links';
 
 /** The SDK cannot abort a call, so this is also how long one can outlast a stop. */
 const LONG_POLL_MS = 4000;
+const CLOSE_EVENT = 2;
 const TIMED_OUT = [1, 4];
 
 /**
@@ -18,6 +19,8 @@ export class LinkTail {
     private readonly client: Client,
     private readonly workflowId: string,
     readonly runId: string,
+    /** Waits for the run's last event alone, which spares reading the batch in its first. */
+    readonly isClosing: boolean,
   ) {}
 
   /** Waits a while for events, and applies them. Undefined if the run has closed in a way that Describe must explain. */
@@ -29,6 +32,7 @@ export class LinkTail {
       nextPageToken,
       waitNewEvent: true,
       skipArchival: true,
+      historyEventFilterType: this.isClosing ? CLOSE_EVENT : undefined,
     };
     let page;
     try {
@@ -38,7 +42,7 @@ export class LinkTail {
         LONG_POLL_MS,
       );
     } catch (error) {
-      if (nextPageToken && TIMED_OUT.includes(statusOf(error)!)) return state;
+      if ((nextPageToken || this.isClosing) && TIMED_OUT.includes(statusOf(error)!)) return state;
       throw error;
     }
     let { memo, historyLength = 0 } = state;

@@ -17,6 +17,7 @@ const LONGEST_WAIT_MS = 10_000;
 const MAX_TAILS = 200;
 /** A terminated workflow's last round may still be waiting to start a handler, which then has a lease and a grace. */
 const ABANDONED_KEYS_HELD_MS = MAX_PATIENCE_MS + 15_000;
+const FIRST_ROUND_MS = 2000;
 const CLOCK_SKEW_MS = 120_000;
 
 const PROGRESS = ['unfinished', 'begun', 'paceMs', 'halt', 'retrying', 'held'] as const;
@@ -35,9 +36,11 @@ export class WatchedLink {
   private decodedKeys?: Set<number>;
   private freeAt = Infinity;
   private readonly followers = new Map<() => void, Urgency>();
-  private readonly followersChanged = new Bell();
+  private readonly news = new Bell();
   private isWatching = false;
   private tail?: LinkTail;
+  private quietUntil = 0;
+  private isClosing = false;
   private waitMs = SHORTEST_WAIT_MS;
   private askedAt = -Infinity;
 
@@ -71,12 +74,23 @@ export class WatchedLink {
   follow(listener: () => void, urgency: Urgency): () => void {
     const own = (): void => listener();
     this.followers.set(own, urgency);
-    this.followersChanged.ring();
+    this.news.ring();
     if (!this.isWatching) void this.watch();
     return () => {
       this.followers.delete(own);
-      this.followersChanged.ring();
+      this.news.ring();
     };
+  }
+
+  /** Its first round is about to run in this process, and there is nothing to read until that has reported. */
+  expectRound(): void {
+    this.quietUntil = performance.now() + FIRST_ROUND_MS;
+  }
+
+  reported(isLast: boolean): void {
+    this.quietUntil = 0;
+    this.isClosing = isLast;
+    this.news.ring();
   }
 
   async isOpenNow(): Promise<boolean> {
@@ -121,8 +135,9 @@ export class WatchedLink {
       const mayTail = isUrgent && !hasFailed && this.state?.status === 'open' && shared.tails < MAX_TAILS;
       const waitMs = this.askedAt + (isUrgent ? SHORTEST_WAIT_MS : this.waitMs) - performance.now();
       try {
-        if (mayTail) await this.readTail(this.state!);
-        else if (waitMs > 0) await this.followersChanged.wait(waitMs);
+        if (mayTail && performance.now() < this.quietUntil) await this.news.wait(this.quietUntil - performance.now());
+        else if (mayTail) await this.readTail(this.state!);
+        else if (waitMs > 0) await this.news.wait(waitMs);
         else {
           this.waitMs = Math.min(2 * this.waitMs, LONGEST_WAIT_MS);
           await this.refresh();
@@ -139,9 +154,12 @@ export class WatchedLink {
 
   private async readTail(state: LinkState): Promise<void> {
     const { shared } = this;
-    if (this.tail?.runId !== state.runId) this.tail = new LinkTail(shared.client, this.workflowId, state.runId!);
+    if (!this.tail || this.tail.runId !== state.runId || this.tail.isClosing) {
+      this.tail = new LinkTail(shared.client, this.workflowId, state.runId!, this.isClosing);
+    }
+    this.isClosing = false;
     shared.tails++;
-    const next = await this.tail!.after(state).finally(() => shared.tails--);
+    const next = await this.tail.after(state).finally(() => shared.tails--);
     this.askedAt = performance.now();
     if (!next) await this.refresh();
     else if (this.state!.runId === state.runId) this.accept(next);
