@@ -20,7 +20,7 @@ export interface Candidate extends RecordPlace {
   /** The key in Latin-1, one character for each byte. */
   key?: string;
   /** Each letter that this record has. */
-  series: string[];
+  series: readonly string[];
   generation: number;
   hasFailedUndo: boolean;
 }
@@ -37,7 +37,8 @@ const compare = (a: RecordPlace, b: RecordPlace): number =>
 
 const nameOf = ({ topic, partition }: Place): string => `${topic}/${partition}`;
 
-function candidateOf(letter: DeadLetter): Candidate {
+function candidateOf(letter: DeadLetter, previous?: Candidate): Candidate {
+  const series = seriesOf(letter);
   const { origin, record, details } = letter;
   const { topic, partition, offset, timestamp, logAppendTime } = origin!;
   return {
@@ -48,7 +49,8 @@ function candidateOf(letter: DeadLetter): Candidate {
     logAppendTime,
     body: encodeBody(record),
     key: record.key?.toString('latin1'),
-    series: [seriesOf(letter)],
+    // Shared, which spares memory, and hashing the same text again.
+    series: previous?.series.length === 1 && previous.series[0] === series ? previous.series : [series],
     // Whoever saw the old keys has since been told to undo, and would take the same keys for a repeat.
     generation: (Number(details.generation) || 0) + Number(details['undone-steps'] !== undefined),
     hasFailedUndo: details['failed-undos'] !== undefined,
@@ -100,7 +102,7 @@ export async function nextStretch(
       const name = nameOf(origin);
       unresolved.set(name, (unresolved.get(name) ?? new Set()).add(origin.offset));
       if ((last && compare(origin, last) > 0) || !matches(letter)) continue;
-      bytes += candidates[candidates.push(candidateOf(letter)) - 1].body.length + CANDIDATE_BYTES;
+      bytes += candidates[candidates.push(candidateOf(letter, candidates.at(-1))) - 1].body.length + CANDIDATE_BYTES;
     }
     if (bytes > 1.25 * STRETCH_BYTES) trim();
   }
