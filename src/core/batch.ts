@@ -25,6 +25,13 @@ export interface Span {
   to: number;
 }
 
+/** The key hash of the body that begins at `start`. */
+export function keyAt(reader: WireReader, start: number): number {
+  reader.at = start;
+  const length = reader.skipBytes();
+  return length < 0 ? UNORDERED : hashKey(reader.data, reader.at - length, reader.at);
+}
+
 export class Batch {
   private readonly reader: WireReader;
 
@@ -70,9 +77,7 @@ export class Batch {
       const shift = at - slab.starts[from];
       slab.data.copy(data, at, slab.starts[from], slab.ends[to - 1]);
       for (let row = from; row < to; row++, record++) {
-        reader.at = slab.starts[row];
-        const length = reader.skipBytes();
-        keys[record] = length < 0 ? UNORDERED : hashKey(slab.data, reader.at - length, reader.at);
+        keys[record] = keyAt(reader, slab.starts[row]);
         bounds[record] = at;
         data.copyWithin(at, slab.starts[row] + shift, slab.ends[row] + shift);
         at += slab.ends[row] - slab.starts[row];

@@ -1,5 +1,14 @@
-import { Batch, MAX_PACKED_BYTES, MAX_PACKED_RECORD_BYTES, MAX_RECORD_BYTES, type Span } from '../core/batch';
+import {
+  Batch,
+  keyAt,
+  MAX_BATCH_RECORDS,
+  MAX_PACKED_BYTES,
+  MAX_PACKED_RECORD_BYTES,
+  MAX_RECORD_BYTES,
+  type Span,
+} from '../core/batch';
 import type { Slab } from '../core/record';
+import { WireReader } from '../core/wire';
 
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
 /** What a record takes beside its body: a key hash and three short numbers. */
@@ -19,6 +28,7 @@ export class Backlog {
   private readonly spans: Span[] = [];
   /** Packed size over plain size, as last measured. */
   private ratio = 0.25;
+  private hashed?: Set<number>;
 
   constructor(
     /** The offset after the last one fetched. */
@@ -31,6 +41,7 @@ export class Backlog {
     for (const slab of slabs) {
       this.spans.push({ slab, from: 0, to: slab.offsets.length });
       this.count += slab.offsets.length;
+      this.hashed = undefined;
     }
     this.end = Math.max(this.end, nextOffset);
   }
@@ -41,7 +52,19 @@ export class Backlog {
     return this.count >= records || bytes >= this.budget;
   }
 
+  /** The key hashes of the largest cut. */
+  get keys(): ReadonlySet<number> {
+    if (this.hashed) return this.hashed;
+    const keys = new Set<number>();
+    for (const { slab, from, to } of this.first(MAX_BATCH_RECORDS)) {
+      const reader = new WireReader(slab.data);
+      for (let row = from; row < to; row++) keys.add(keyAt(reader, slab.starts[row]));
+    }
+    return (this.hashed = keys);
+  }
+
   dropBelow(offset: number): void {
+    this.hashed = undefined;
     for (let span; (span = this.spans[0]); this.spans.shift()) {
       for (; span.from < span.to && span.slab.offsets[span.from] < offset; span.from++) this.count--;
       if (span.from < span.to) break;

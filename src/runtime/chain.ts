@@ -6,6 +6,7 @@ import type { ChainPosition } from '../core/commit-metadata';
 import { chainPrefix, offsetOfCursor } from '../core/ids';
 import type { LinkWatcher, WatchedLink } from '../temporal/link-watcher';
 import { describeLink, firstMemo, startLink } from '../temporal/links';
+import type { Queue } from './pacer';
 
 /** The worker in this process, which is spared reading back what the process has just stored. */
 export interface LocalWorker {
@@ -77,7 +78,7 @@ export class Chain {
       firstOffset: `${batch.offsets[0]}`,
       lastOffset: `${batch.offsets[batch.count - 1]}`,
       ordering,
-      after: this.predecessorsOf(batch, ordering),
+      after: this.predecessorsOf(() => new Set(batch.keys), ordering).map(([name]) => name),
       batchId: randomBytes(9).toString('base64url'),
       eager: worker !== undefined,
       redrive,
@@ -94,6 +95,13 @@ export class Chain {
     const started = this.pass(next);
     started.seed({ status: 'open', memo, runId, historyLength: 1 });
     return started;
+  }
+
+  /** The open links that records with these keys would wait for. */
+  queueFor(keys: () => ReadonlySet<number>, ordering: Ordering): Queue {
+    const ahead = this.predecessorsOf(keys, ordering).map(([, link]) => link);
+    const isHeld = (key: number): boolean => ahead.some((link) => link.holds(key));
+    return { depth: ahead.length, holdsAll: () => ordering === 'partition' || [...keys()].every(isHeld) };
   }
 
   forget(name: string): void {
@@ -115,14 +123,15 @@ export class Chain {
     return link;
   }
 
-  private predecessorsOf(batch: Batch, ordering: Ordering): string[] {
+  /** `keys` is a function because most links need no look at them. */
+  private predecessorsOf(keys: () => ReadonlySet<number>, ordering: Ordering): [string, WatchedLink][] {
     const unfinished = ordering === 'none' ? [] : [...this.open].filter(([, link]) => link.holdsAnything);
-    const keys = new Set(ordering === 'key' && unfinished.length > 0 ? batch.keys : []);
-    const sharesKey = ({ keys: theirs }: WatchedLink): boolean => {
-      const [fewer, more] = theirs.size < keys.size ? [theirs, keys] : [keys, theirs];
+    if (ordering === 'partition' || unfinished.length === 0) return unfinished;
+    const ours = keys();
+    return unfinished.filter(([, { keys: theirs }]) => {
+      const [fewer, more] = theirs.size < ours.size ? [theirs, ours] : [ours, theirs];
       for (const key of fewer) if (more.has(key)) return true;
       return false;
-    };
-    return unfinished.filter(([, link]) => ordering === 'partition' || sharesKey(link)).map(([name]) => name);
+    });
   }
 }

@@ -1,4 +1,5 @@
 import type { Outbox } from '../../activities/services';
+import { MAX_BATCH_RECORDS } from '../core/batch';
 import type { ChainPosition } from '../core/commit-metadata';
 import type { Logger } from '../core/logger';
 import { Bell } from '../core/pause';
@@ -11,7 +12,7 @@ import { Chain, type ChainServices } from './chain';
 import type { Commits, CommitServices } from './commits';
 import { LastResort } from './last-resort';
 import { OpenLinks } from './open-links';
-import type { Pacer } from './pacer';
+import { SHORT_QUEUE, type Hold, type Pacer } from './pacer';
 import type { Troubles } from './troubles';
 
 const LOOK_AGAIN_MS = 500;
@@ -89,15 +90,11 @@ export class HandOff {
 
   private async turn(reader: PartitionReader, backlog: Backlog): Promise<void> {
     const { chain, commits, links } = this;
-    const { pacer, claim } = this.ownership;
+    const { claim } = this.ownership;
     links.review();
-    const now = performance.now();
-    // A slow handler's batch size depends on how much is waiting, so look a little further than one batch.
-    if (!backlog.fills(Math.max(pacer.limit(links.all, backlog.count, now), 2000))) backlog.add(reader.take());
     const isPaused = this.services.isPaused?.(this.ownership.route);
-    const hold = backlog.count > 0 && !isPaused ? pacer.hold(links.all, backlog.count, now) : undefined;
-    const limit = pacer.limit(links.all, backlog.count, now);
-    links.follow(hold !== undefined, hold === 'full');
+    const { hold, limit } = this.plan(reader, backlog);
+    links.follow(hold !== undefined && !isPaused, hold === 'full' || hold === 'queue');
     const { ahead } = this;
     const prepared = ahead && ahead.cut.batch.count <= limit && limit <= 2 * ahead.limit ? ahead.cut : undefined;
     if (backlog.count > 0 && !hold && !isPaused) return this.handOver(prepared ?? (await backlog.cut(limit)), backlog);
@@ -117,6 +114,18 @@ export class HandOff {
     }
     if (hold === 'stopped') this.ownership.report('Stopped until an operator releases or cancels a record');
     else this.ownership.report(isPaused ? undefined : links.trouble(this.services.group));
+  }
+
+  /** Tops up the backlog, and says how much of it the next workflow may take, and why not yet. */
+  private plan(reader: PartitionReader, backlog: Backlog): { limit: number; hold?: Hold } {
+    const { pacer, route } = this.ownership;
+    const [open, now] = [this.links.all, performance.now()];
+    if (!backlog.fills(MAX_BATCH_RECORDS)) backlog.add(reader.take());
+    if (backlog.count === 0) return { limit: 0 };
+    const queue = open.length > SHORT_QUEUE ? this.chain.queueFor(() => backlog.keys, route.ordering) : undefined;
+    const limit = pacer.limit(open, backlog.count, now, queue?.depth);
+    const gathers = queue && !backlog.fills(limit) && pacer.gathers(queue, now);
+    return { limit, hold: pacer.hold(open, backlog.count, now) ?? (gathers ? 'queue' : undefined) };
   }
 
   /** A redrive adds links too. A busy owner runs into them, and an idle one has to look. */

@@ -11,6 +11,10 @@ const MAX_AWAITED_LINKS = 16;
 const FIRST_REPORT_MS = 2500;
 const GROWTH_IN_SILENCE = 16;
 const BUSY_LINKS = 2;
+/** A freed key costs a round in every link that waits for it, so a long queue of small links may never drain. */
+export const SHORT_QUEUE = 2;
+const WAIT_PER_QUEUED_LINK_MS = 250;
+const MAX_WAIT_OF_FREE_KEYS_MS = 2000;
 const BREAKER_BATCH = 256;
 const BREAKER_WAIT_MS = 30_000;
 
@@ -19,12 +23,19 @@ export interface Paced {
   state?: { status: string; memo: LinkMemo };
 }
 
-export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace';
+export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace' | 'queue';
+
+/** The open links that hold keys of the waiting records. */
+export interface Queue {
+  depth: number;
+  /** None of the records could run yet. */
+  holdsAll(): boolean;
+}
 
 const unfinishedMemos = (links: Paced[]): LinkMemo[] =>
   links.flatMap(({ state }) => (state?.status === 'open' ? [state.memo] : []));
 
-/** Decides when a partition's next workflow starts, and how many records it gets. It never waits to fill one. */
+/** Decides when a partition's next workflow starts, and how many records it gets. */
 export class Pacer {
   /** How long a handler call takes: undefined before any report, and Infinity while the first call goes on. */
   private paceMs?: number;
@@ -73,15 +84,23 @@ export class Pacer {
     return this.awaited.size - overdue >= this.window(backlog, overdue) ? 'pace' : undefined;
   }
 
+  /** Whether to gather records for a fuller workflow, which happens only behind a long queue. */
+  gathers(queue: Queue, now: number): boolean {
+    const waitedMs = now - this.startedAt;
+    if (waitedMs >= (queue.depth - SHORT_QUEUE) * WAIT_PER_QUEUED_LINK_MS) return false;
+    return waitedMs < MAX_WAIT_OF_FREE_KEYS_MS || queue.holdsAll();
+  }
+
   /** The most records that the next workflow may hold. */
-  limit(open: Paced[], backlog: number, now = performance.now()): number {
+  limit(open: Paced[], backlog: number, now = performance.now(), depth = 0): number {
     const memos = unfinishedMemos(open);
     const { batch } = this.route;
     const underBreaker = this.breakerIsOpen(memos)
       ? Math.min(4 ** (this.startsUnderBreaker + 1), BREAKER_BATCH)
       : Infinity;
-    // With no worker, or one that has fallen behind, the answer is fewer and fuller workflows.
-    const size = batch === 'auto' ? Math.max(this.autoSize(backlog), GROWTH_IN_SILENCE ** this.overdue(now)) : batch;
+    // With a long queue, no worker, or one that has fallen behind, the answer is fewer and fuller workflows.
+    const least = depth > SHORT_QUEUE ? MAX_BATCH_RECORDS : GROWTH_IN_SILENCE ** this.overdue(now);
+    const size = batch === 'auto' ? Math.max(this.autoSize(backlog), least) : batch;
     return Math.max(Math.min(size, MAX_BATCH_RECORDS, underBreaker, this.room(memos)), 1);
   }
 

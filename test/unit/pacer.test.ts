@@ -90,3 +90,13 @@ test('an open breaker slows intake to a trickle, until a later workflow finishes
   reported(pacer, { since: 2 }, 'finished');
   expect([pacer.hold(open, 9000, 1), pacer.limit(open, 9000, 1)]).toEqual([undefined, 16_384]);
 });
+
+test('behind a long queue records are gathered into full workflows, but a free key waits two seconds at most', () => {
+  const pacer = pacerOf();
+  const queue = (depth, holdsAll) => ({ depth, holdsAll: () => holdsAll });
+  const open = [reported(pacer, { paceMs: 900 })];
+  expect([2, 3].map((depth) => pacer.limit(open, 10, 0, depth))).toEqual([222, 16_384]);
+  expect(pacer.gathers(queue(2, true), 0)).toBe(false);
+  expect([1999, 2000].map((now) => pacer.gathers(queue(42, false), now))).toEqual([true, false]);
+  expect([9999, 10_000].map((now) => pacer.gathers(queue(42, true), now))).toEqual([true, false]);
+});
