@@ -18,6 +18,7 @@ import {
   type Stage,
   type WatchRequest,
 } from '../workflows/protocol';
+import { storeReport, type StoredReport } from '../workflows/stored-report';
 import { failureMessage } from '../workflows/summaries';
 import { Floor } from './floor';
 import { ABORT_GRACE_MS, Ledger } from './ledger';
@@ -83,7 +84,7 @@ export class Activities {
     this.ledgers.clear();
   }
 
-  private async round(stage: Stage, request: RoundRequest): Promise<Report> {
+  private async round(stage: Stage, request: RoundRequest): Promise<StoredReport> {
     const { client, routes, group, logger } = this.services;
     const { isLocal, workflowExecution, taskToken } = Context.current().info;
     const { workflowId, runId } = workflowExecution!;
@@ -130,7 +131,7 @@ export class Activities {
     }
   }
 
-  private async watch({ batchId, stage, records }: WatchRequest): Promise<Report> {
+  private async watch({ batchId, stage, records }: WatchRequest): Promise<StoredReport> {
     const ledger = this.ledgers.get(batchId);
     const report = ledger && (await this.watches.collect(ledger, records, Context.current().info.taskToken));
     if (!report) return nothing('the worker lost touch with Temporal');
@@ -142,15 +143,15 @@ export class Activities {
   }
 
   /** A round with a failed attempt fails, so that it looks failed in the UI. */
-  private deliver(stage: Stage, ledger: Ledger, report: Report): Report {
+  private deliver(stage: Stage, ledger: Ledger, report: Report): StoredReport {
     this.watches.keep(ledger, report);
     this.services.links.link(ledger.workflowId).reported(ledger.finished >= ledger.batch.count);
     const { logger, observer, routes, group } = this.services;
     logReport(logger, stage, ledger, report);
     observer?.report?.(routeOf(routes, group, ledger.link.topic)!, stage, ledger.link, report);
     const failed = report.attempts.find(({ result }) => result === 'failed');
-    if (!failed) return report;
-    const failure = ApplicationFailure.nonRetryable(failureMessage(failed), ATTEMPT_FAILED, report);
+    if (!failed) return storeReport(report);
+    const failure = ApplicationFailure.nonRetryable(failureMessage(failed), ATTEMPT_FAILED, storeReport(report));
     failure.stack = (failed.next?.notes as Notes | undefined)?.verdict?.error.stack ?? '';
     throw failure;
   }

@@ -18,6 +18,7 @@ import {
   type Stage,
   type WatchRequest,
 } from './protocol';
+import { readReport, type StoredReport } from './stored-report';
 
 /** A report, the last heartbeat of a worker that was lost, or the reason why nothing ran. */
 export type Answer = { report: Report } | { lost: LastWords } | { declined: string };
@@ -25,15 +26,15 @@ export type Answer = { report: Report } | { lost: LastWords } | { declined: stri
 const retry = { maximumAttempts: 1 };
 const TEN_YEARS = '3650d';
 
-async function answerOf(call: Promise<Report>): Promise<Answer> {
+async function answerOf(call: Promise<StoredReport>): Promise<Answer> {
   try {
     const report = await call;
-    return report.declined ? { declined: report.declined } : { report };
+    return report.declined ? { declined: report.declined } : { report: readReport(report) };
   } catch (error) {
     const cause = error instanceof ActivityFailure ? error.cause : error;
     if (cause instanceof TimeoutFailure) return { lost: (cause.lastHeartbeatDetails as LastWords | undefined) ?? {} };
     if (cause instanceof ApplicationFailure && cause.type === ATTEMPT_FAILED)
-      return { report: cause.details![0] as Report };
+      return { report: readReport(cause.details![0] as StoredReport) };
     return { declined: cause instanceof Error ? cause.message : 'the activity failed' };
   }
 }
@@ -41,10 +42,12 @@ async function answerOf(call: Promise<Report>): Promise<Answer> {
 export function runRound(stage: Stage, request: RoundRequest, summary: string): Promise<Answer> {
   const limit = request.patienceMs + ROUND_ALLOWANCE_MS;
   if (request.local)
-    return answerOf(scheduleLocalActivity<Report>(stage, [request], { retry, summary, startToCloseTimeout: limit }));
+    return answerOf(
+      scheduleLocalActivity<StoredReport>(stage, [request], { retry, summary, startToCloseTimeout: limit }),
+    );
   // A worker that gets the round late proves with a heartbeat that it still has it, which buys it the whole limit.
   const timeouts = { heartbeatTimeout: limit, startToCloseTimeout: 2 * limit };
-  return answerOf(scheduleActivity<Report>(stage, [request], { retry, summary, ...timeouts }));
+  return answerOf(scheduleActivity<StoredReport>(stage, [request], { retry, summary, ...timeouts }));
 }
 
 export function awaitHandlers(taskQueue: string, request: WatchRequest, summary: string): Promise<Answer> {
@@ -53,7 +56,9 @@ export function awaitHandlers(taskQueue: string, request: WatchRequest, summary:
     heartbeatTimeout: SILENCE_MS,
     startToCloseTimeout: TEN_YEARS,
   } as const;
-  return answerOf(scheduleActivity<Report>(WATCH_ACTIVITY, [request], { taskQueue, retry, summary, ...timeouts }));
+  return answerOf(
+    scheduleActivity<StoredReport>(WATCH_ACTIVITY, [request], { taskQueue, retry, summary, ...timeouts }),
+  );
 }
 
 export async function abortHandlers(taskQueue: string, request: WatchRequest): Promise<void> {

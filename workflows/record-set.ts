@@ -1,6 +1,5 @@
 import type { RecordSet } from './protocol';
 
-/** `records` must ascend. */
 export function toRecordSet(records: readonly number[]): RecordSet {
   const ranges: string[] = [];
   for (let at = 0; at < records.length; at++) {

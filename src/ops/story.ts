@@ -12,6 +12,7 @@ import {
   type WatchRequest,
 } from '../../workflows/protocol';
 import { fromRecordSet } from '../../workflows/record-set';
+import { readReport, type StoredReport } from '../../workflows/stored-report';
 import { Batch } from '../core/batch';
 import { withDeadline } from '../temporal/calls';
 import { decodePayloads } from '../temporal/history';
@@ -84,9 +85,14 @@ async function happeningsIn(
   for (const event of events) {
     const time = tsToMs(event.eventTime);
     const addReport = async (type: unknown, payloads?: Payload[] | null): Promise<void> => {
-      const [report] = (await decode(payloads)) as [Report?];
+      const [report] = (await decode(payloads)) as [StoredReport?];
       if (report?.attempts)
-        happenings.push({ time, kind: 'report', stage: STAGES.find((stage) => stage === type), report });
+        happenings.push({
+          time,
+          kind: 'report',
+          stage: STAGES.find((stage) => stage === type),
+          report: readReport(report),
+        });
     };
     const {
       activityTaskCompletedEventAttributes: completed,

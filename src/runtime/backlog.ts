@@ -11,8 +11,18 @@ import type { Slab } from '../core/record';
 import { WireReader } from '../core/wire';
 
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
+/** Each partition has a few batches in memory at once, so with many partitions they are smaller. */
+const BYTES_FOR_ALL_PARTITIONS = 32 * 1024 * 1024;
+const MIN_BATCH_BYTES = 128 * 1024;
 /** What a record takes beside its body: a key hash and three short numbers. */
 const RECORD_OVERHEAD = 8;
+
+export interface Limits {
+  /** Lowered if the server refuses a batch of the usual size. */
+  packedShare: number;
+  /** How many partitions the process is reading. */
+  partitions?: number;
+}
 
 export interface Cut {
   batch: Batch;
@@ -33,8 +43,7 @@ export class Backlog {
   constructor(
     /** The offset after the last one fetched. */
     public end: number,
-    /** Lowered if the server refuses a batch of the usual size. */
-    private readonly limits: { packedShare: number },
+    private readonly limits: Limits,
   ) {}
 
   add({ slabs, nextOffset }: { slabs: Slab[]; nextOffset: number }): void {
@@ -89,7 +98,9 @@ export class Backlog {
   }
 
   private get budget(): number {
-    return Math.min((0.95 * MAX_PACKED_BYTES * this.limits.packedShare) / this.ratio, MAX_BATCH_BYTES);
+    const { packedShare, partitions = 1 } = this.limits;
+    const share = Math.max(BYTES_FOR_ALL_PARTITIONS / partitions, MIN_BATCH_BYTES);
+    return Math.min((0.95 * MAX_PACKED_BYTES * packedShare) / this.ratio, share, MAX_BATCH_BYTES);
   }
 
   private first(most: number): Span[] {

@@ -7,7 +7,7 @@ import type { CheckedRoute } from '../core/route-check';
 import type { Claim, PartitionReader } from '../kafka/client';
 import { ClaimLostError } from '../kafka/errors';
 import { reasonOf } from '../temporal/calls';
-import { Backlog, type Cut } from './backlog';
+import { Backlog, type Cut, type Limits } from './backlog';
 import { Chain, type ChainServices } from './chain';
 import type { Commits, CommitServices } from './commits';
 import { LastResort } from './last-resort';
@@ -24,8 +24,7 @@ export interface ConsumerServices extends ChainServices, CommitServices {
   troubles: Troubles;
   isPaused?(route: CheckedRoute): boolean;
   logger: Logger;
-  /** Lowered if Temporal's limit on a payload turns out to be below its default. */
-  limits: { packedShare: number };
+  limits: Limits;
 }
 
 /** What lasts as long as a partition is owned. */
@@ -77,12 +76,15 @@ export class HandOff {
     await chain.catchUp();
     if (chain.cursor !== committed) await commits.save(chain.position);
     const reader = this.services.kafka.read(topic, partition, chain.offset);
-    const backlog = new Backlog(chain.offset, this.services.limits);
+    const { limits } = this.services;
+    const backlog = new Backlog(chain.offset, limits);
+    limits.partitions = (limits.partitions ?? 0) + 1;
     signal.addEventListener('abort', this.news.ring);
     try {
       while (!signal.aborted) await this.turn(reader, backlog);
     } finally {
       signal.removeEventListener('abort', this.news.ring);
+      limits.partitions--;
       reader.close();
       links.close();
     }

@@ -8,6 +8,7 @@ import { encodeBody } from '../../src/core/wire';
 import { Backlog } from '../../src/runtime/backlog';
 import { decodeKeys, encodeKeys, keysOfBatch } from '../../workflows/keys';
 import { fromRecordSet, toRecordSet } from '../../workflows/record-set';
+import { readReport, storeReport } from '../../workflows/stored-report';
 
 const seeded = { seed: 11, numRuns: 100 };
 const bytes = fc.option(fc.uint8Array({ maxLength: 40 }).map((each) => Buffer.from(each)));
@@ -161,4 +162,29 @@ describe('cutting a backlog', () => {
       [1, true],
     ]);
   });
+});
+
+test("a report's long lists are stored as text, and read back whole", () => {
+  const reportOf = (lists) => ({ startedAt: '', attempts: [{ result: 'failed' as const, attempt: 1, ...lists }] });
+  const sixteen = (first) => Array.from({ length: 16 }, (_, at) => first + at);
+  const lists = {
+    records: sixteen(0),
+    offsets: sixteen(70),
+    startedAfterMs: [-2, ...Array(15).fill(3)],
+    tookMs: Array(16).fill(0),
+  };
+  expect(storeReport(reportOf(lists))).toEqual(
+    reportOf({ records: '0-15', offsets: '70-85', startedAfterMs: '-2,3*15', tookMs: '0*16' }),
+  );
+  fc.assert(
+    fc.property(
+      fc.array(fc.tuple(fc.nat(40), fc.integer({ min: -1, max: 2 })), { minLength: 1, maxLength: 60, size: 'max' }),
+      (rows) => {
+        const [records, times] = [rows.map((row) => row[0]), rows.map((row) => row[1])];
+        const report = reportOf({ records, offsets: records, startedAfterMs: times, tookMs: times });
+        expect(readReport(JSON.parse(JSON.stringify(storeReport(report))))).toEqual(report);
+      },
+    ),
+    seeded,
+  );
 });

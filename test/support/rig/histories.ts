@@ -2,6 +2,7 @@
 import type { Client } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
+import { readReport, type StoredReport } from '../../../workflows/stored-report';
 
 type Event = temporal.api.history.v1.IHistoryEvent;
 
@@ -42,7 +43,8 @@ function reportIn(event: Event): Report | undefined {
   const failure = marker?.failure ?? event.activityTaskFailedEventAttributes?.failure;
   const result = marker?.details?.result ?? event.activityTaskCompletedEventAttributes?.result;
   const details = (failure?.applicationFailureInfo ?? failure?.cause?.applicationFailureInfo)?.details;
-  return jsonOf((details ?? result)?.payloads?.[0]);
+  const stored = jsonOf<StoredReport>((details ?? result)?.payloads?.[0]);
+  return stored?.attempts && readReport(stored);
 }
 
 /** It takes the run's offsets to have no gaps. */
