@@ -14,7 +14,7 @@ interface Servers {
   temporalAddress: string;
 }
 
-interface Figure {
+export interface Figure {
   name: string;
   value: number;
   unit: string;
