@@ -43,7 +43,7 @@ export interface KafkaClient {
 }
 
 const CONNECT_RETRY_MS = 3_000;
-const CONNECT_LIMIT_MS = 9_000;
+const CONNECT_LIMIT_MS = 7_000;
 /** A broker that expects TLS or a login, or expects neither, gives no reason. */
 const HUNG_UP = /Closed connection|ECONNRESET|before secure TLS|ILLEGAL_SASL_STATE/;
 
