@@ -12,6 +12,8 @@ import type { Subject } from '../support/rig/subject';
 
 const HEAP_MB = 256;
 const MAX_RESIDENT_MB = 1024;
+/** A record of 200 MiB is copied several times on its way to the dead letter. */
+const MAX_RESIDENT_MB_FOR_SIZES = 2048;
 const LONG_MS = 3_600_000;
 const MIB = 1 << 20;
 
@@ -150,7 +152,8 @@ export async function tryLimits(names: string[]): Promise<void> {
       }
       const seconds = Math.round((Date.now() - began) / 1000);
       console.log(`${name}: ${remark}; ${seconds} s, peak ${peak} MB, longest history ${longest} events`);
-      assert.ok(peak < MAX_RESIDENT_MB, `over ${MAX_RESIDENT_MB} MB`);
+      const allowed = name === 'sizes' ? MAX_RESIDENT_MB_FOR_SIZES : MAX_RESIDENT_MB;
+      assert.ok(peak < allowed, `over ${allowed} MB`);
     } catch (error) {
       console.log(`${name}: FAILED: ${(error as Error).message.slice(0, 500)}\n${rig.lastWords}`);
       process.exitCode = 1;

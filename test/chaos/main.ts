@@ -37,7 +37,7 @@ const sized = (command: Command, records: number, faults: number): Command =>
     .action(chaos);
 
 sized(program.command('short', { isDefault: true }).description('every kind of fault once'), 20_000, 13);
-sized(program.command('long').description('the run whose figures are in docs/guarantees.md'), 1_000_000, 210);
+sized(program.command('long').description('a million records, for twenty minutes or more'), 1_000_000, 210);
 program
   .command('mutants')
   .description('show that the checker catches three broken builds')

@@ -1,4 +1,4 @@
-// Histories read as any client of Temporal would, with none of ackflow's code.
+// Histories read as any client of Temporal would, with only the reports' encoding borrowed from ackflow.
 import type { Client } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
