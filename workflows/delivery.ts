@@ -62,7 +62,7 @@ export async function ackflowDelivery(link: Link, batch: Uint8Array, carried?: C
       dispatcher.hasNews = false;
       memo.publish();
       if (!historyIsLong() || !stateFits()) {
-        dispatcher.startRounds();
+        dispatcher.startRounds(historyIsLong());
         dispatcher.startTimer();
         dispatcher.abortCancelled();
       } else if (dispatcher.roundsOut === 0) {

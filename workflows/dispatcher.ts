@@ -56,11 +56,12 @@ export class Dispatcher {
     this.local = link.eager ? 'free' : 'unstored';
   }
 
-  startRounds(): void {
+  /** `isOverdue`: the run will continue as new as soon as it can. */
+  startRounds(isOverdue: boolean): void {
     while (this.roundsOut < MAX_ROUNDS_AT_ONCE && this.now >= this.refusal.until) {
       const round = this.schedule.take(this.now);
       if (!round) break;
-      void this.run(round);
+      void this.run(round, !isOverdue && this.mayRunLocally(round));
     }
   }
 
@@ -103,9 +104,8 @@ export class Dispatcher {
     return Math.max(Date.now(), this.lastTimer);
   }
 
-  private async run(round: Round): Promise<void> {
+  private async run(round: Round, local: boolean): Promise<void> {
     const { stage, records, work, alone } = round;
-    const local = this.mayRunLocally(round);
     this.lastRoundAt = this.now;
     const patienceMs = local ? LOCAL_PATIENCE_MS : doubling(2000, Math.max(0, this.emptyRounds - 1), MAX_PATIENCE_MS);
     const { link, since, now, everLost: afterLoss, losses } = this;
@@ -138,6 +138,8 @@ export class Dispatcher {
 
   private mayRunLocally({ records, work }: Round): boolean {
     if (this.local !== 'free' || this.emptyRounds + this.refusal.times > 0) return false;
+    // If a timer fires during a task that ends the run, Temporal fails the task, and drops the local round's report.
+    if (this.timers.size > 0 && records.length === this.schedule.standings.unfinished.length) return false;
     // Only an ordinary activity looks failed on the UI's timeline, and a record on its own is the one that people read.
     if (this.link.firstOffset === this.link.lastOffset && work[0].task.progress) return false;
     // A local round that kills its worker leaves no trace, so a suspect never gets one.

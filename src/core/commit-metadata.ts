@@ -1,6 +1,9 @@
 // Where a partition's chain stands, as stored beside its committed offset. Kafka allows 4,096 bytes.
 import { offsetOfCursor } from './ids';
 
+/** Intake stops well short of this. Only a reset can exceed it, by adopting terminated links, whose oldest are left out. */
+const MAX_LINKS = 500;
+
 export interface ChainPosition {
   epoch: string;
   /** Names the next link. */
@@ -27,7 +30,7 @@ const suffixOf = (cursor: string): string => /\..*/.exec(cursor)?.[0] ?? '';
 export function encodeMetadata(scope: string, { epoch, cursor, offset, open }: ChainPosition, at: number): string {
   const runs: Stored['open'] = [];
   let previous = 0;
-  for (const name of open) {
+  for (const name of open.slice(-MAX_LINKS)) {
     const [linkEpoch, linkCursor] = name.split('/');
     const run = runs.at(-1);
     const continues = run?.[0] === linkEpoch;

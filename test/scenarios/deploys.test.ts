@@ -1,4 +1,5 @@
 // Promises 2 and 7 through graceful stops and changes of code.
+import { tsToMs } from '@temporalio/common';
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -108,5 +109,24 @@ scenario(
     await rig.settled();
     expect(await rig.workflows('Completed')).toHaveLength(1);
     expect(await rig.verdicts()).toEqual([]);
+  },
+);
+
+scenario(
+  "a timer that fires during a workflow's last round does not cost that round its report",
+  { route: { batch: 2, retry: { delays: ['4s'] } } },
+  async (rig) => {
+    await rig.send(['a', 'b'].map((key) => ({ key, failUntil: 'mended', ms: 1200 })));
+    rig.run();
+    await rig.seen('failed', {}, 2);
+    rig.set('mended');
+    const { workflowId } = await rig.until(async () => (await rig.workflows())[0]);
+    const workflow = rig.client.workflow.getHandle(workflowId);
+    const events = async () => (await workflow.fetchHistory()).events!;
+    const timer = await rig.until(async () => (await events()).find((event) => event.timerStartedEventAttributes));
+    await rig.until(() => Date.now() > tsToMs(timer.eventTime) + 3300);
+    await workflow.signal('retry');
+    await rig.settled();
+    expect((await events()).filter((event) => event.workflowTaskFailedEventAttributes)).toEqual([]);
   },
 );
