@@ -10,6 +10,16 @@ x-patience: &patience
 x-kafka-image: &kafka-image apache/kafka:4.4.0
 x-temporal-tools-image: &temporal-tools-image temporalio/admin-tools:1.31.2
 
+# Two ActiveMQ Artemis brokers for a bridge, started only with `--profile amqp`. See docs/amqp.md.
+x-artemis: &artemis
+  image: apache/artemis:2.57.0-alpine
+  profiles: [amqp]
+  environment:
+    ANONYMOUS_LOGIN: 'true'
+  healthcheck:
+    <<: *patience
+    test: nc -z 127.0.0.1 5672
+
 services:
   kafka:
     image: *kafka-image
@@ -133,11 +143,23 @@ services:
     restart: on-failure
     stop_grace_period: 1m
 
+  artemis-near:
+    <<: *artemis
+    ports: ['127.0.0.1:5672:5672']
+    volumes: ['artemis-near:/var/lib/artemis-instance']
+
+  artemis-far:
+    <<: *artemis
+    ports: ['127.0.0.1:5673:5672']
+    volumes: ['artemis-far:/var/lib/artemis-instance']
+
 configs:
   temporal-dynamic-config:
     content: |
       system.enableEagerWorkflowStart: [{ value: true }]
 
 volumes:
+  artemis-near:
+  artemis-far:
   kafka:
   postgres:

@@ -2,6 +2,7 @@
 import { describeError } from '../src/core/error-info';
 import { namedError } from '../src/core/errors';
 import type { Destination, Failure } from '../src/core/handlers';
+import { queueUrl } from '../src/core/queues';
 import { DEFAULT_RETRY, delayAfter, PATIENT_RETRY } from '../src/core/retry';
 import { TOPIC_NAME } from '../src/core/route-check';
 import { deadLetterTopic, recoveryOf, routeOf } from '../src/core/topics';
@@ -25,13 +26,17 @@ async function destinationOf(attempt: Attempt): Promise<Destination> {
   const { topic } = attempt.setting.ledger.link;
   const resolved = route.deadLetter && (await route.deadLetter.resolve?.(failureOf(attempt)));
   if (!resolved) return { topic: deadLetterTopic(route, services.group, topic) };
-  if (typeof resolved.topic !== 'string' || !TOPIC_NAME.test(resolved.topic)) {
-    throw namedError('ResolverError', 'deadLetter.resolve must return { topic }, with a valid topic name');
+  const chosen = 'queue' in resolved ? { topic: queueUrl(resolved.queue)! } : resolved;
+  if (typeof chosen.topic !== 'string' || (chosen === resolved && !TOPIC_NAME.test(chosen.topic))) {
+    throw namedError(
+      'ResolverError',
+      'deadLetter.resolve must return { topic }, with a valid topic name, or { queue }, with a URL',
+    );
   }
-  if (routeOf(services.routes, services.group, resolved.topic) === route) {
-    throw namedError('ResolverError', `deadLetter.resolve chose "${resolved.topic}", which this route reads`);
+  if (routeOf(services.routes, services.group, chosen.topic) === route) {
+    throw namedError('ResolverError', `deadLetter.resolve chose "${chosen.topic}", which this route reads`);
   }
-  return resolved;
+  return chosen;
 }
 
 /** A record of a route that holds keys stays in its workflow until an operator releases it. */

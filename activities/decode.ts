@@ -1,4 +1,6 @@
+import { namedError } from '../src/core/errors';
 import { BUILT_IN_FORMATS, valueOrThrow } from '../src/core/formats';
+import { AMQP, headerOf } from '../src/core/queues';
 import type { Attempt } from './attempt';
 
 export const isThenable = (value: unknown): value is PromiseLike<unknown> =>
@@ -7,7 +9,9 @@ export const isThenable = (value: unknown): value is PromiseLike<unknown> =>
 /** The handler's argument. It comes as a promise only if the format or the schema is asynchronous. */
 export function decode(attempt: Attempt): unknown {
   const { runner, ledger } = attempt.setting;
-  const { format, schema } = runner.route;
+  const { format, schema, queue } = runner.route;
+  const flaw = queue && headerOf(ledger.batch.message(attempt.index), AMQP.unreadable);
+  if (flaw) throw namedError('DecodingError', `the message is not valid AMQP: ${flaw.toString()}`);
   let decoded: unknown;
   if (typeof format === 'function') decoded = format(attempt.copyOfRecord());
   else {

@@ -5,6 +5,7 @@ import type { Outcome } from '../workflows/protocol';
 import type { Attempt } from './attempt';
 import { contextOf } from './context';
 import { decode, isThenable } from './decode';
+import { sendToQueue, wasSending } from './forward';
 import type { Notes } from './notes';
 import { publishResult } from './output';
 import { again, classify, condemn, interrupt, mayHaveRun, postpone, retry, stop } from './policy';
@@ -74,6 +75,7 @@ export async function handle(attempt: Attempt): Promise<Outcome> {
       if (!passedFilter) return filtered(attempt);
     }
     result = await step.run(value, context);
+    if (step.sendsToQueue) result = await sendToQueue(attempt, result);
   } catch (error) {
     return notingFilter(failed(attempt, error), passedFilter);
   }
@@ -117,9 +119,10 @@ function failed(attempt: Attempt, thrown: unknown): Outcome {
     if (!breaker.isOpen(now) && isFirstCall(attempt)) breaker.failed(setting.ledger.batch.keys[attempt.index], now);
     if (breaker.mayBeOpen) return turnAway(attempt, error ?? String(error));
   }
+  const stage = wasSending(attempt) ? 'producing' : 'processing';
   return (
     retry(attempt, error, usual, errors) ??
-    condemn(attempt, 'processing', policy ? 'exhausted' : 'permanent', error, { ...attempt.notes, called: true })
+    condemn(attempt, stage, policy ? 'exhausted' : 'permanent', error, { ...attempt.notes, called: true })
   );
 }
 

@@ -6,6 +6,7 @@ import { pause } from '../src/core/pause';
 import { delayAfter, PATIENT_RETRY } from '../src/core/retry';
 import type { Outcome } from '../workflows/protocol';
 import type { Attempt } from './attempt';
+import { forwarded } from './forward';
 import { ABORT_GRACE_MS } from './ledger';
 import type { Notes } from './notes';
 import { condemn, interrupt, postpone } from './policy';
@@ -15,8 +16,9 @@ const MAX_STORED_BYTES = 192 * 1024;
 
 function publish(attempt: Attempt, value: Buffer | null): Promise<void> {
   const { runner, ledger } = attempt.setting;
-  const { output } = runner.route;
+  const { output, queue } = runner.route;
   if (!output) throw namedError('StepsChanged', 'the route no longer has an output. Restore it');
+  if (queue) return runner.services.outbox.publish(output, forwarded(attempt, value));
   const { key } = ledger.batch.message(attempt.index);
   return runner.services.outbox.publish(output, { key, value, headers: [['ackflow-id', Buffer.from(attempt.id)]] });
 }

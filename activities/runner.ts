@@ -1,3 +1,4 @@
+import { isQueue } from '../src/core/queues';
 import type { RetryPolicy } from '../src/core/retry';
 import { recordsAtOnce, type CheckedRoute, type CheckedStep, type UserFunction } from '../src/core/route-check';
 import { recoveryOf } from '../src/core/topics';
@@ -25,6 +26,8 @@ export interface Step {
   /** Shared by nearly every record, so that the usual case makes no object. */
   readonly handledAtOnce: Outcome;
   next?: Step;
+  /** It is the last, and its result goes to a queue. */
+  sendsToQueue?: boolean;
   /** The size of the largest recent result, by which a round keeps its report small. */
   heaviestResult: number;
 }
@@ -52,6 +55,7 @@ export class Runner {
     };
     this.steps = route.steps.map((step) => this.prepare(step));
     this.steps.forEach((step, at) => (step.next = this.steps[at + 1]));
+    this.steps.at(-1)!.sendsToQueue = isQueue(route.output);
   }
 
   stepNamed(name: string | undefined): Step | undefined {

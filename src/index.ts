@@ -20,9 +20,17 @@ export type {
   WorkflowSource,
 } from './core/handlers';
 export type { Logger } from './core/logger';
+export type { BrokerOptions } from './core/queues';
 export type { Header, KafkaRecord } from './core/record';
 export type { RetryOptions } from './core/retry';
-export { route, type Route, type RouteBuilder, type RouteOptions, type Steps } from './core/route';
+export {
+  route,
+  type QueueRouteOptions,
+  type Route,
+  type RouteBuilder,
+  type RouteOptions,
+  type Steps,
+} from './core/route';
 export type { Finding } from './ops/doctor';
 export type { Inspection } from './ops/inspect';
 export type { LetterQuery, LetterStats, ListedLetter } from './ops/letters/query';

@@ -5,7 +5,8 @@ export const REDRIVE_WORKFLOW = 'ackflowRedrive';
 export const REDRIVE_ACTIVITY = 'redriveLetters';
 
 /** Why a letter that was asked for stays unresolved. */
-export type LeftReason = 'superseded' | 'unchecked' | 'failedUndo' | 'oversize' | 'noOrigin' | 'noRoute' | 'notRunning';
+export type LeftReason =
+  'superseded' | 'unchecked' | 'failedUndo' | 'oversize' | 'noOrigin' | 'noRoute' | 'notRunning' | 'gone';
 
 /** A record, by its original place. */
 export interface RecordPlace {

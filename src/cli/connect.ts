@@ -1,6 +1,6 @@
 // A verb's connections. They close when the process ends, which is as soon as the verb does.
 import { checkConfig, type CheckedConfig } from '../core/config';
-import { connectKafka } from '../kafka/client';
+import { kafkaFor } from '../kafka/optional';
 import { chosenRoutes, type KafkaSession, type RouteChoice, type Session } from '../ops/session';
 import { SILENT } from '../telemetry/silent';
 import { applyDevServers } from './dev-servers';
@@ -19,7 +19,7 @@ export async function configOf(options: CommonOptions): Promise<CheckedConfig> {
 }
 
 export async function kafkaSession(config: CheckedConfig): Promise<KafkaSession> {
-  return { config, kafka: await connectKafka(config.kafka, SILENT) };
+  return { config, kafka: await kafkaFor(config, SILENT) };
 }
 
 export async function fullSession(options: CommonOptions): Promise<Session> {

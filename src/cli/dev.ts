@@ -1,6 +1,6 @@
 import { checkConfig } from '../core/config';
 import { ConfigError } from '../core/errors';
-import { namedTopics } from '../core/topics';
+import { namedTopics, queuesOf } from '../core/topics';
 import { startLocalServers } from '../dev';
 import { chosenRoutes } from '../ops/session';
 import { start } from '../runtime/start';
@@ -16,6 +16,12 @@ export async function dev(options: CommonOptions): Promise<void> {
   const written = await loadConfig(options.config);
   const checked = checkConfig(written);
   const routes = chosenRoutes(checked, options);
+  // It would acknowledge a real broker's messages into a Temporal that is then thrown away.
+  const withQueue = routes.find((route) => queuesOf(route, checked.group).length > 0);
+  if (withQueue)
+    throw new ConfigError([
+      `Route "${withQueue.name}" uses a queue, and \`ackflow dev\` starts no broker. Use \`ackflow run\`, or choose another with --route.`,
+    ]);
   if (runningDevServers(options.config)) throw new ConfigError(['`ackflow dev` is already running this config.']);
   tell('Starting Kafka and Temporal. Their data goes when this stops.');
   const servers = await startLocalServers({ ui: true });

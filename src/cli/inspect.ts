@@ -1,4 +1,5 @@
 import { duration, errorText } from '../../workflows/summaries';
+import { isQueue } from '../core/queues';
 import { inspect, inspectKey, type Inspection, type Trip } from '../ops/inspect';
 import type { TimelineEntry } from '../ops/timeline';
 import { fullSession, type CommonOptions } from './connect';
@@ -45,12 +46,15 @@ function entryLines({ time, what, stage, step, attempt, tookMs, error, waitMs, h
   return [`  ${paint('dim', timeText(time))}  ${text}`, ...cause];
 }
 
-function tripLines({ workflowId, url, records, takenAt, redrive, timeline, isPartial, state }: Trip): string[] {
+function tripLines(
+  { workflowId, url, records, takenAt, redrive, timeline, isPartial, state }: Trip,
+  source: string,
+): string[] {
   const company = records > 1 ? `, with ${counted(records - 1, 'other')}` : '';
   return [
     '',
     `  ${safe(url ?? `workflow ${workflowId}`)}`,
-    `  ${paint('dim', timeText(takenAt))}  ${redrive ? `redriven by ${clip(redrive.by, 100)}` : 'taken from Kafka'}${company}`,
+    `  ${paint('dim', timeText(takenAt))}  ${redrive ? `redriven by ${clip(redrive.by, 100)}` : `taken from ${source}`}${company}`,
     ...(isPartial ? [`${INDENT}(earlier attempts are in the workflow's earlier runs)`] : []),
     ...timeline.flatMap(entryLines),
     ...(timeline.length === 0 && state === 'unfinished'
@@ -61,8 +65,12 @@ function tripLines({ workflowId, url, records, takenAt, redrive, timeline, isPar
 
 function lines(inspection: Inspection): string[] {
   const { state, key, trips } = inspection;
+  const source = isQueue(inspection.topic) ? 'the queue' : 'Kafka';
   const keyText = key ? `, key ${clip(bytesText(key), 80)}` : '';
-  return [`${paint('bold', placeText(inspection))}${keyText}: ${STATES[state] ?? state}`, ...trips.flatMap(tripLines)];
+  return [
+    `${paint('bold', placeText(inspection))}${keyText}: ${STATES[state] ?? state}`,
+    ...trips.flatMap((trip) => tripLines(trip, source)),
+  ];
 }
 
 export async function showInspection(
@@ -73,7 +81,7 @@ export async function showInspection(
   const position = positionIn(place, key !== undefined, '--key');
   const session = await fullSession(options);
   const found = position ? [await inspect(session, position)] : await inspectKey(session, { key: key!, limit, route });
-  if (found.length === 0) throw new Error(`Kafka has no record with the key ${JSON.stringify(key)}.`);
+  if (found.length === 0) throw new Error(`Found no record with the key ${JSON.stringify(key)}.`);
   if (found.every(({ state }) => state === 'unknown' || state === 'notWritten')) process.exitCode = 1;
   await print(
     options.json ? toJson(position ? found[0] : found) : found.map((each) => lines(each).join('\n')).join('\n\n'),

@@ -17,6 +17,7 @@ const WHY_LEFT: Record<LeftReason, string> = {
   noOrigin: 'the letter does not say where its record came from',
   noRoute: 'no route reads their topic',
   notRunning: 'the group has not read their partition; start `ackflow run` first',
+  gone: 'another consumer of the dead-letter queue has the letter, or its group',
 };
 
 function leftLines({ left, examples }: RedriveResult): string[] {

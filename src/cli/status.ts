@@ -1,5 +1,6 @@
 import { duration, errorText } from '../../workflows/summaries';
 import { pause } from '../core/pause';
+import { MAX_COUNTED } from '../ops/queues';
 import { status, type RouteStatus, type Status } from '../ops/status';
 import { reasonOf } from '../temporal/calls';
 import { fullSession, type CommonOptions } from './connect';
@@ -30,7 +31,9 @@ function routeLines(route: RouteStatus): string[] {
     `${paint('bold', safe(route.route))}${pauseText ? `  ${paint('yellow', clip(pauseText, 200))}` : ''}`,
     ...columns(
       [
-        ['in Kafka', count(route.lag)],
+        route.queue
+          ? ['in the queue', `${count(route.lag)}${route.lag < MAX_COUNTED ? '' : ' or more'}`]
+          : ['in Kafka', count(route.lag)],
         ['unfinished', `${count(unfinished)}${oldest}`],
         ['breaker', breaker === 'open' ? paint('red', 'open: nearly every record fails') : breaker],
         ['dead letters', deadLetters > 0 ? paint('red', `${count(deadLetters)} unresolved`) : '0'],

@@ -4,7 +4,7 @@ import { parseDuration } from './duration';
 import { ConfigError } from './errors';
 
 const MAX_DURATION_MS = 3650 * 86_400_000;
-const SECRET = /sasl|ssl|tls|apiKey|metadata|password|brokers|address/;
+const SECRET = /sasl|ssl|tls|apiKey|metadata|password|brokers|address|^amqp/;
 
 /** Completes "retry.delay is 5, but …". */
 export const must = (what: string): { error: string } => ({ error: `must be ${what}` });
@@ -69,7 +69,14 @@ export function settings<Shape extends z.ZodRawShape>(
 
 function show(value: unknown): string {
   if (value === undefined) return 'missing';
-  if (typeof value === 'string') return JSON.stringify(value.slice(0, 80));
+  // A URL can hold a login, before its host or in its query.
+  if (typeof value === 'string')
+    return JSON.stringify(
+      value
+        .replace(/^.*@/s, '…@')
+        .replace(/(:\/\/.*?[?;]).*/s, '$1…')
+        .slice(0, 80),
+    );
   if (typeof value === 'function') return 'a function';
   if (typeof value === 'object' && value !== null)
     return Array.isArray(value) ? `a list of ${value.length}` : 'an object';

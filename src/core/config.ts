@@ -6,6 +6,7 @@ import { z } from 'zod';
 import { callback, callbackOr, check, duration, either, must, settings, text, whole } from './checks';
 import type { Duration } from './duration';
 import type { Logger } from './logger';
+import { brokersSchema, queueUrl, type Brokers } from './queues';
 import type { Route } from './route';
 import { routeSchema, TOPIC_NAME, type CheckedRoute } from './route-check';
 import { deadLetterTopic, namedTopics } from './topics';
@@ -40,6 +41,8 @@ export interface Config {
   group: string;
   /** kafkajs's connection options. `brokers` defaults to KAFKA_BROKERS, else `localhost:9092`. */
   kafka?: Partial<Omit<KafkaConfig, 'brokers'>> & { brokers?: KafkaConfig['brokers'] | string };
+  /** Logins and TLS options for the brokers of the routes' queues, by URL, such as `amqps://mq.example.com:5671`. */
+  amqp?: Brokers;
   temporal?: TemporalOptions;
   routes: readonly Route[];
   /** How long a stop waits for running handlers before it aborts them. `'20s'` by default. */
@@ -158,7 +161,9 @@ function clashes(group: string, routes: CheckedRoute[], at: number): string[] {
     return [
       other >= 0 && `reads "${topic}", as routes[${other}] does. Merge them, or give one a group of its own.`,
       own.includes(letters) && `would read its own dead letters from "${letters}". Choose another deadLetter.topic.`,
-      !TOPIC_NAME.test(letters) && `would have a dead-letter topic of over 249 characters. Set deadLetter.topic.`,
+      !TOPIC_NAME.test(letters) &&
+        !queueUrl(letters) &&
+        `would have a dead-letter topic of over 249 characters. Set deadLetter.topic.`,
       route.output === topic && `would read its own output from "${topic}". Choose another output.`,
     ];
   });
@@ -173,6 +178,7 @@ const GROUP_RULE = 'a name of up to 200 characters, with no quotes, backslashes 
 const configSchema = settings({
   group: text(GROUP_RULE).regex(/^[^\p{C}"'`\\]{0,200}$/u, must(GROUP_RULE)),
   kafka: kafka.prefault({}),
+  amqp: brokersSchema.prefault({}),
   temporal: temporal.prefault({}),
   routes: z.array(routeSchema, must('a list of routes')).min(1, must('a list with a route')),
   shutdownGrace: duration(0).default(20_000),

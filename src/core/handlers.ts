@@ -76,7 +76,7 @@ export interface Destination {
   partition?: number;
 }
 
-export type Resolver = (failure: Failure) => MaybePromise<Destination | undefined>;
+export type Resolver = (failure: Failure) => MaybePromise<Destination | { queue: string } | undefined>;
 export type Recover = (failure: Failure, context: HandlerContext) => unknown;
 export type DeadLetterHook = (
   letter: Failure & { deadLetterTopic: string; workflowId: string },

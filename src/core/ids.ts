@@ -1,6 +1,8 @@
 // Stored in Temporal, commits and dead letters: what these functions return must never change.
 import { createHash, randomBytes } from 'node:crypto';
 import { UNORDERED } from '../../workflows/keys';
+import { AMQP, headerOf, isQueue } from './queues';
+import { WireReader } from './wire';
 
 /** Temporal's SQL schemas allow ids of 255 characters. The rest is for partition, epoch and cursor. */
 const MAX_NAMES = 180;
@@ -31,8 +33,13 @@ export interface Origin {
   timestamp: number;
 }
 
-/** The same however often the record is read, and different for another record at a reused offset. */
-export function recordId({ group, topic, partition, offset, timestamp }: Origin, body: Uint8Array): string {
+/**
+ * The same however often the record is read, and different for another record at a reused offset.
+ * A queue's message gets a new offset each time it is delivered, so its id counts instead, if it has one.
+ */
+export function recordId({ group, topic, partition, offset, timestamp }: Origin, body: Buffer): string {
+  const messageId = isQueue(topic) && headerOf(new WireReader(body).message(), AMQP.messageId);
+  if (messageId && messageId.length > 0) return digest(JSON.stringify([group, topic, messageId.toString('hex')]), 32);
   const origin = JSON.stringify([group, topic, partition, offset, timestamp]);
   return createHash('sha256').update(origin).update(body).digest('hex').slice(0, 32);
 }

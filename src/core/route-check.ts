@@ -15,6 +15,7 @@ import type {
   UndecodableAction,
   UndecodableStrategy,
 } from './handlers';
+import { queueSchema } from './queues';
 import type { KafkaRecord } from './record';
 import { DEFAULT_RETRY, type RetryPolicy } from './retry';
 
@@ -107,8 +108,23 @@ const errorRule = settings({
   retry: falseOr(retry),
 }).refine(({ type, when }) => type ?? when, 'needs `type` or `when`, to say which errors it is for.');
 
+const output = either(
+  (value) => typeof value === 'object',
+  settings({ queue: queueSchema }).transform(({ queue }) => queue),
+  topicName,
+);
+
+const deadLetter = settings({
+  topic: topicTemplate.optional(),
+  queue: queueSchema.optional(),
+  resolve: callback<Resolver>().optional(),
+})
+  .refine(({ topic, queue }) => !topic || !queue, 'has both a topic and a queue. Remove one.')
+  .transform(({ queue, ...rest }) => (queue ? { ...rest, topic: queue } : rest));
+
 const options = settings({
-  topic: topics,
+  topic: topics.optional(),
+  queue: queueSchema.optional(),
   name: text('a name').optional(),
   format: callbackOr<(record: KafkaRecord) => unknown, 'json' | 'text' | 'bytes'>(
     oneOf('json', 'text', 'bytes'),
@@ -135,10 +151,8 @@ const options = settings({
   breaker: falseOr(
     z.preprocess((value) => (value === true ? {} : value), settings({ maxOpen: duration().default(3_600_000) })),
   ).prefault({}),
-  output: topicName.optional(),
-  deadLetter: falseOr(settings({ topic: topicTemplate.optional(), resolve: callback<Resolver>().optional() })).prefault(
-    {},
-  ),
+  output: output.optional(),
+  deadLetter: falseOr(deadLetter).prefault({}),
   recover: callback<Recover>().optional(),
   onDeadLetter: callback<DeadLetterHook>().optional(),
   undecodable: callbackOr<UndecodableStrategy, UndecodableAction>(oneOf('deadLetter', 'discard', 'stop')).default(
@@ -148,7 +162,9 @@ const options = settings({
     'retry',
   ),
   exhausted: oneOf('continue', 'hold').default('continue'),
-});
+})
+  .refine(({ topic, queue }) => topic ?? queue, 'needs a `topic` or a `queue` to read.')
+  .refine(({ topic, queue }) => !topic || !queue, 'has both a topic and a queue. Give each a route of its own.');
 
 const STEP_RULE = "a name of up to 64 letters, digits, spaces, '.', '_' and '-' that starts with a letter";
 const step = z.discriminatedUnion('kind', [
@@ -187,11 +203,11 @@ export const routeSchema = z
   )
   .pipe(z.object({ options, steps }))
   .transform(({ options, steps }) => {
-    const { topic, name = Array.isArray(topic) ? topic.join(',') : String(topic) } = options;
-    return { ...options, name, steps };
+    const { queue, topic = [queue!], name = Array.isArray(topic) ? topic.join(',') : String(topic) } = options;
+    return { ...options, topic, name, steps };
   });
 
-/** Durations are in milliseconds. */
+/** Durations are in milliseconds. A queue's URL stands in `topic`, `output` and `deadLetter.topic`, as a name would. */
 export type CheckedRoute = z.output<typeof routeSchema>;
 export type CheckedStep = CheckedRoute['steps'][number];
 

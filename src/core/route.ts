@@ -42,7 +42,7 @@ type StorableResult<T> = T extends PromiseLike<infer Result> ? PromiseLike<Stora
 export interface RouteOptions<S extends Schema | undefined = undefined, F extends Format = Format> {
   /** One topic, several, or a pattern, which never matches dead-letter topics or the route's own output. */
   topic: string | readonly string[] | RegExp;
-  /** For logs and the CLI. The topic, by default. */
+  /** For logs and the CLI. The topic or the queue, by default. */
   name?: string;
   /** `'json'` by default. */
   format?: F;
@@ -71,10 +71,10 @@ export interface RouteOptions<S extends Schema | undefined = undefined, F extend
   maxUnfinished?: { records?: number; workflows?: number };
   /** Pauses the route while nearly every record fails. On by default. */
   breaker?: boolean | { maxOpen?: Duration };
-  /** The topic to which the handler's result is published. */
-  output?: string;
+  /** The topic or the queue to which the handler's result is published. */
+  output?: string | { queue: string };
   /** `{topic}` and `{group}` in the name are filled in. `false` stops the partition and keeps the record. */
-  deadLetter?: false | { topic?: string; resolve?: Resolver };
+  deadLetter?: false | { topic?: string; queue?: string; resolve?: Resolver };
   /** Takes the place of the dead letter, unless `deadLetter` names a topic or a resolver. */
   recover?: Recover;
   /** Runs after a dead letter is written, with retries. */
@@ -85,6 +85,15 @@ export interface RouteOptions<S extends Schema | undefined = undefined, F extend
   fetchErrors?: FetchErrorAction | FetchErrorStrategy;
   /** What becomes of a key's later records after a dead letter. `'continue'` by default. */
   exhausted?: 'continue' | 'hold';
+}
+
+export interface QueueRouteOptions<S extends Schema | undefined = undefined, F extends Format = Format> extends Omit<
+  RouteOptions<S, F>,
+  'topic'
+> {
+  /** An AMQP 1.0 queue, such as `amqp://localhost:5672/orders`. Its login goes in the config's `amqp`. */
+  queue: string;
+  topic?: never;
 }
 
 export interface BatchOptions {
@@ -121,7 +130,7 @@ export interface RouteBuilder<Value> extends Steps<Value, object> {
 }
 
 export function route<S extends Schema | undefined = undefined, F extends Format = Format>(
-  options: RouteOptions<S, F>,
+  options: RouteOptions<S, F> | QueueRouteOptions<S, F>,
 ): RouteBuilder<ValueOf<S, F>> {
   const withSteps = (steps: object[]): object => ({
     options,

@@ -1,3 +1,4 @@
+export { startArtemis, type ArtemisOptions, type LocalArtemis } from './artemis';
 export type { FetchOptions } from './cache';
 export { startKafka, type KafkaOptions, type LocalKafka } from './kafka';
 export { startLocalServers, type LocalServers, type LocalServersOptions } from './local-servers';

@@ -1,7 +1,8 @@
 import { isUint8Array } from 'node:util/types';
 import { Batch, MAX_BATCH_RECORDS } from '../core/batch';
 import { bytesOf } from '../core/formats';
-import type { Header, Slab } from '../core/record';
+import type { Header } from '../core/record';
+import { slabOf } from '../core/slab';
 import { encodeBody } from '../core/wire';
 import type { TestRecord } from './types';
 
@@ -21,16 +22,8 @@ function bodyOf(record: TestRecord, offset: number): Buffer {
 export function batchOf(records: readonly TestRecord[], now: number): Batch {
   if (!(records.length >= 1 && records.length <= MAX_BATCH_RECORDS))
     throw new RangeError(`A delivery takes a list of 1 to ${MAX_BATCH_RECORDS} records.`);
-  const bodies = records.map(bodyOf);
-  let end = 0;
-  const ends = bodies.map(({ length }) => (end += length));
-  const slab: Slab = {
-    data: Buffer.concat(bodies),
-    offsets: [...records.keys()],
-    timestamps: records.map(({ timestamp = now }) => timestamp),
-    starts: [0, ...ends.slice(0, -1)],
-    ends,
-    logAppendTime: false,
-  };
+  const slab = slabOf(
+    records.map((record, offset) => ({ body: bodyOf(record, offset), offset, timestamp: record.timestamp ?? now })),
+  );
   return Batch.of([{ slab, from: 0, to: records.length }]);
 }

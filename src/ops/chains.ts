@@ -2,10 +2,13 @@
 import pLimit from 'p-limit';
 import { decodeMetadata } from '../core/commit-metadata';
 import { scopeOf } from '../core/ids';
+import { isQueue } from '../core/queues';
 import type { CheckedRoute } from '../core/route-check';
 import { Chain, type LocalWorker } from '../runtime/chain';
+import { QueuePosition } from '../runtime/queue-position';
 import { LinkWatcher } from '../temporal/link-watcher';
 import type { LinkState } from '../temporal/links';
+import { lengthOf } from './queues';
 import { partitionsOf, topicsOfRoute, type Place, type Session } from './session';
 
 const PARTITIONS_AT_ONCE = 8;
@@ -27,8 +30,10 @@ export async function chainOf(
   { topic, partition }: Place,
   local?: { links: LinkWatcher; worker: LocalWorker },
 ): Promise<{ chain?: Chain; committed?: number }> {
-  const commit = await kafka.committed(config.group, topic, partition);
-  const position = commit && decodeMetadata(scopeOf(kafka.clusterId, config.temporal.namespace), commit);
+  const commit = isQueue(topic) ? undefined : await kafka.committed(config.group, topic, partition);
+  const position = isQueue(topic)
+    ? (await new QueuePosition({ group: config.group, client }, topic).read())?.position
+    : commit && decodeMetadata(scopeOf(kafka.clusterId, config.temporal.namespace), commit);
   if (!position) return { committed: commit?.offset };
   const chain = new Chain(
     { group: config.group, client, links: new LinkWatcher(client), ...local },
@@ -37,7 +42,7 @@ export async function chainOf(
     position,
   );
   await chain.catchUp();
-  return { chain, committed: commit.offset };
+  return { chain, committed: commit?.offset };
 }
 
 export function unfinishedOf({ open, topic, partition }: Chain): OpenWorkflow[] {
@@ -48,9 +53,12 @@ export function unfinishedOf({ open, topic, partition }: Chain): OpenWorkflow[] 
 
 export async function surveyPartition(session: Session, place: Place): Promise<PartitionSurvey> {
   const { chain, committed } = await chainOf(session, place);
+  const open = chain ? unfinishedOf(chain) : [];
+  if (isQueue(place.topic))
+    return { ...place, offset: chain?.offset ?? 0, lag: await lengthOf(session.config.amqp, place.topic), open };
   const { earliest, latest } = await session.kafka.bounds(place.topic, place.partition);
   const offset = Math.max(chain?.offset ?? committed ?? 0, earliest);
-  return { ...place, offset, lag: Math.max(latest - offset, 0), open: chain ? unfinishedOf(chain) : [] };
+  return { ...place, offset, lag: Math.max(latest - offset, 0), open };
 }
 
 export async function surveyRoute(session: Session, route: CheckedRoute): Promise<PartitionSurvey[]> {

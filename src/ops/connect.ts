@@ -1,6 +1,6 @@
 import { Client, Connection } from '@temporalio/client';
 import type { CheckedConfig } from '../core/config';
-import { connectKafka } from '../kafka/client';
+import { kafkaFor } from '../kafka/optional';
 import { SILENT } from '../telemetry/silent';
 import { reasonOf } from '../temporal/calls';
 import { clientOn, connectionOptions, type TemporalClient } from '../temporal/client';
@@ -29,7 +29,7 @@ export async function connectClient(options: CheckedConfig['temporal']): Promise
 }
 
 export async function openSession(config: CheckedConfig): Promise<Session & { close(): Promise<void> }> {
-  const connecting = [connectKafka(config.kafka, config.logger ?? SILENT), connectClient(config.temporal)] as const;
+  const connecting = [kafkaFor(config, config.logger ?? SILENT), connectClient(config.temporal)] as const;
   const close = async (): Promise<void> => {
     await Promise.allSettled([
       connecting[0].then((kafka) => kafka.close()),

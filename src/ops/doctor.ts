@@ -1,7 +1,9 @@
 import { duration, plural } from '../../workflows/summaries';
 import type { CheckedConfig } from '../core/config';
 import type { CheckedRoute } from '../core/route-check';
-import { connectKafka } from '../kafka/client';
+import { usesKafka } from '../core/topics';
+import { kafkaFor } from '../kafka/optional';
+import { checkQueues } from '../runtime/queue-checks';
 import { SILENT } from '../telemetry/silent';
 import { reasonOf } from '../temporal/calls';
 import { connectClient } from './connect';
@@ -21,13 +23,22 @@ export interface Finding {
 }
 
 async function checkKafka(config: CheckedConfig, routes: CheckedRoute[], note: Note): Promise<void> {
-  const kafka = await connectKafka(config.kafka, SILENT);
+  const kafka = await kafkaFor(config, SILENT);
   try {
-    note('ok', 'Kafka', `cluster ${kafka.clusterId}`);
+    if (usesKafka(config)) note('ok', 'Kafka', `cluster ${kafka.clusterId}`);
     for (const route of routes) await checkTopics({ config, kafka }, route, note);
   } finally {
     await kafka.close();
   }
+}
+
+async function checkBrokers(config: CheckedConfig, routes: CheckedRoute[], note: Note): Promise<void> {
+  for (const { name, as, failure } of await checkQueues(config, routes))
+    note(
+      failure ? 'problem' : 'ok',
+      `${as} ${name}`,
+      failure?.message ?? `can be ${as === 'source' ? 'read' : 'written'}`,
+    );
 }
 
 async function checkTemporal({ temporal, group }: CheckedConfig, routes: CheckedRoute[], note: Note): Promise<void> {
@@ -61,7 +72,11 @@ export async function examine(config: CheckedConfig, choice: RouteChoice = {}): 
     await check(config, routes, note).catch((error: Error) => note('problem', server, reasonOf(error)));
     return findings;
   };
-  const servers = await Promise.all([findingsOf('Kafka', checkKafka), findingsOf('Temporal', checkTemporal)]);
+  const servers = await Promise.all([
+    findingsOf('Kafka', checkKafka),
+    findingsOf('queues', checkBrokers),
+    findingsOf('Temporal', checkTemporal),
+  ]);
   return [
     { level: 'ok', subject: 'config', text: `group ${config.group}, ${plural(config.routes.length, 'route')}` },
     ...servers.flat(),

@@ -1,11 +1,14 @@
 import type { Ending, Redrive } from '../../workflows/protocol';
 import { fromRecordSet } from '../../workflows/record-set';
 import { chainPrefix, offsetOfCursor } from '../core/ids';
+import { isQueue } from '../core/queues';
+import { usesKafka } from '../core/topics';
 import { describeLink } from '../temporal/links';
 import { chainOf } from './chains';
 import type { Position } from './letters/letter';
 import { RedriveLog, type Claim } from './letters/redrive-log';
 import { checkPlace, positionsOfKey, workflowCovering } from './locate';
+import { positionsOfId, redrivesAfter } from './queues';
 import { chosenRoutes, topicsOfRoute, type RouteChoice, type Session } from './session';
 import { readStory } from './story';
 import { timelineOf, type TimelineEntry } from './timeline';
@@ -72,12 +75,13 @@ export async function inspect(session: Session, { topic, partition, offset }: Po
     if (workflowId.startsWith(prefix) && Object.values(letters).some((set) => fromRecordSet(set).includes(offset)))
       redrives.push(workflowId);
   };
-  const [{ chain, committed }, { latest }] = await Promise.all([
+  const [{ chain, committed }, bounds] = await Promise.all([
     chainOf(session, position),
-    session.kafka.bounds(topic, partition),
+    isQueue(topic) ? undefined : session.kafka.bounds(topic, partition),
     RedriveLog.read(session, noteRedrive),
   ]);
-  if (offset >= latest) return { ...position, state: 'notWritten', trips: [] };
+  if (!usesKafka(session.config)) redrives.push(...(await redrivesAfter(session, topic, offset)));
+  if (offset >= (bounds?.latest ?? chain?.offset ?? 0)) return { ...position, state: 'notWritten', trips: [] };
   if (offset >= (chain?.offset ?? committed ?? 0)) return { ...position, state: 'inKafka', trips: [] };
   const [, open] =
     [...(chain?.open ?? [])].findLast(
@@ -97,8 +101,9 @@ export async function inspectKey(
   const inspections: Inspection[] = [];
   for (const route of chosenRoutes(session.config, choice)) {
     for (const topic of await topicsOfRoute(session, route)) {
-      for (const position of await positionsOfKey(session, topic, Buffer.from(key), limit))
-        inspections.push({ ...(await inspect(session, position)), key: Buffer.from(key) });
+      const search = isQueue(topic) ? positionsOfId : positionsOfKey;
+      for (const position of await search(session, topic, Buffer.from(key), limit))
+        inspections.push({ ...(await inspect(session, position)), ...(!route.queue && { key: Buffer.from(key) }) });
     }
   }
   return inspections;

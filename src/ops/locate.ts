@@ -2,6 +2,7 @@
 import { DELIVERY_WORKFLOW } from '../../workflows/protocol';
 import { ConfigError } from '../core/errors';
 import { chainPrefix, offsetOfCursor } from '../core/ids';
+import { isQueue } from '../core/queues';
 import { TOPIC_NAME } from '../core/route-check';
 import { routeOf } from '../core/topics';
 import { partitionForKey } from '../kafka/partitioner';
@@ -16,12 +17,12 @@ const REACHES = [64, 20_000, Infinity];
 const FIRST_LOOK_BACK = 50_000;
 
 export async function checkPlace({ config, kafka }: Session, { topic, partition, offset }: Position): Promise<void> {
-  if (!TOPIC_NAME.test(topic) || !routeOf(config.routes, config.group, topic))
+  if (!(TOPIC_NAME.test(topic) || isQueue(topic)) || !routeOf(config.routes, config.group, topic))
     throw new ConfigError([`No route reads a topic named ${JSON.stringify(topic)}.`]);
   if (![partition, offset].every((number) => Number.isSafeInteger(number) && number >= 0))
     throw new ConfigError(['A partition and an offset must be whole numbers from 0.']);
-  const { partitions } = (await kafka.describeTopic(topic)) ?? {};
-  if (partitions === undefined) throw new ConfigError([`Topic "${topic}" does not exist.`]);
+  const { length: partitions } = await partitionsOf(kafka, [topic]);
+  if (partitions === 0) throw new ConfigError([`Topic "${topic}" does not exist.`]);
   if (partition >= partitions)
     throw new ConfigError([`Topic "${topic}" has no partition ${partition}. Its last is ${partitions - 1}.`]);
 }

@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { CheckedConfig } from '../core/config';
 import { ConfigError } from '../core/errors';
+import { isQueue } from '../core/queues';
 import type { CheckedRoute } from '../core/route-check';
 import { namedTopics, routeOf } from '../core/topics';
 import type { KafkaClient } from '../kafka/client';
@@ -39,9 +40,11 @@ export interface Place {
   partition: number;
 }
 
-/** A missing topic has none. */
+/** A missing topic has none, and a queue has one. */
 export async function partitionsOf(kafka: KafkaClient, topics: string[]): Promise<Place[]> {
-  const described = await Promise.all(topics.map((topic) => kafka.describeTopic(topic)));
+  const described = await Promise.all(
+    topics.map(async (topic) => (isQueue(topic) ? { partitions: 1 } : kafka.describeTopic(topic))),
+  );
   return topics.flatMap((topic, at) =>
     Array.from({ length: described[at]?.partitions ?? 0 }, (_, partition) => ({ topic, partition })),
   );

@@ -19,8 +19,10 @@ const MAX_HISTORIES = 200;
 /** What the workflows' memos say, which is cheap to ask. */
 export interface RouteCounts {
   route: string;
+  /** The queue that it reads, if it reads one. */
+  queue?: string;
   paused?: Pause;
-  /** Offsets still in Kafka. */
+  /** Offsets still in Kafka, or messages that wait in the queue, which are counted up to 1,000. */
   lag: number;
   /** Records taken from Kafka and not yet handled or dead-lettered. */
   unfinished: number;
@@ -55,6 +57,7 @@ export function countsOf(route: CheckedRoute, partitions: PartitionSurvey[], pau
   const oldest = memos.reduce((earliest, { since }) => Math.min(earliest, since), Infinity);
   return {
     route: route.name,
+    queue: route.queue,
     paused,
     lag: partitions.reduce((total, { lag }) => total + lag, 0),
     unfinished: sum('unfinished'),

@@ -1,5 +1,6 @@
 import { duration, plural } from '../../workflows/summaries';
 import { MAX_PACKED_RECORD_BYTES } from '../core/batch';
+import { isQueue } from '../core/queues';
 import type { CheckedRoute } from '../core/route-check';
 import { deadLetterTopic, recoveryOf, routeOf } from '../core/topics';
 import type { TopicDescription } from '../kafka/client';
@@ -26,7 +27,7 @@ function loopFrom({ config: { routes, group } }: KafkaSession, first: string): s
 
 function checkLetters(
   letters: TopicDescription | undefined,
-  source: TopicDescription,
+  source: TopicDescription | undefined,
   subject: string,
   note: Note,
 ): void {
@@ -39,7 +40,7 @@ function checkLetters(
       subject,
       'is compacted, so it would keep one letter for each key. Set cleanup.policy to delete',
     );
-  const needed = (source.config?.maxMessageBytes ?? 0) + HEADER_BYTES;
+  const needed = (source?.config?.maxMessageBytes ?? 0) + HEADER_BYTES;
   if (maxMessageBytes < needed)
     note(
       'warning',
@@ -53,6 +54,7 @@ function checkLetters(
 
 async function checkSource(session: KafkaSession, route: CheckedRoute, topic: string, note: Note): Promise<void> {
   const { kafka, config } = session;
+  if (route.queue) return checkLettersOf(session, route, topic, undefined, note);
   const subject = `topic ${topic}`;
   const source = await kafka.describeTopic(topic);
   if (!source) return note('problem', subject, 'does not exist. Create it, or correct its name');
@@ -64,11 +66,22 @@ async function checkSource(session: KafkaSession, route: CheckedRoute, topic: st
     const sizes = `takes records of ${source.config.maxMessageBytes} bytes; one over ${MAX_PACKED_RECORD_BYTES} when compressed`;
     note('warning', subject, `${sizes} does not fit Temporal, and is dead-lettered unhandled`);
   }
+  await checkLettersOf(session, route, topic, source, note);
+}
+
+async function checkLettersOf(
+  session: KafkaSession,
+  route: CheckedRoute,
+  topic: string,
+  source: TopicDescription | undefined,
+  note: Note,
+): Promise<void> {
   if (recoveryOf(route) !== 'deadLetter') return;
-  const letters = deadLetterTopic(route, config.group, topic);
+  const letters = deadLetterTopic(route, session.config.group, topic);
   const loop = loopFrom(session, topic);
   if (loop) note('problem', `dead letters ${letters}`, `a failing record would go round for ever: ${loop.join(' → ')}`);
-  checkLetters(await kafka.describeTopic(letters), source, `dead letters ${letters}`, note);
+  if (!isQueue(letters))
+    checkLetters(await session.kafka.describeTopic(letters), source, `dead letters ${letters}`, note);
 }
 
 export async function checkTopics(session: KafkaSession, route: CheckedRoute, note: Note): Promise<void> {
@@ -79,7 +92,7 @@ export async function checkTopics(session: KafkaSession, route: CheckedRoute, no
       note('problem', `topic ${topic}`, error.message),
     );
   }
-  if (!route.output) return;
+  if (!route.output || isQueue(route.output)) return;
   if (await session.kafka.describeTopic(route.output)) note('ok', `output ${route.output}`, 'exists');
   else note('problem', `output ${route.output}`, 'does not exist. Create it, or correct its name');
 }

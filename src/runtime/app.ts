@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { Activities } from '../../activities';
 import { redriveActivities } from '../../activities/redrive';
+import { Senders } from '../amqp/sender';
 import type { CheckedConfig } from '../core/config';
-import { connectKafka } from '../kafka/client';
+import { kafkaFor } from '../kafka/optional';
 import { PauseWatcher } from '../ops/pause-watcher';
 import { Telemetry } from '../telemetry';
 import type { HealthReport } from '../telemetry/health';
@@ -11,9 +12,10 @@ import { isEncrypted } from '../temporal/client';
 import { connectTemporal } from '../temporal/connection';
 import { LinkWatcher } from '../temporal/link-watcher';
 import { startWorkers } from '../temporal/workers';
-import { Consumer } from './consumer';
+import { startConsumers } from './consumers';
 import { KafkaOutbox } from './kafka-outbox';
 import { preflight } from './preflight';
+import { withQueues } from './queue-outbox';
 import { Troubles } from './troubles';
 
 export interface StartOptions {
@@ -48,13 +50,15 @@ export async function launch(config: CheckedConfig, { only }: StartOptions): Pro
 
   let telemetry: Telemetry;
   try {
-    const connecting = [connectKafka(config.kafka, logger), connectTemporal(config.temporal, logger)] as const;
+    const connecting = [kafkaFor(config, logger), connectTemporal(config.temporal, logger)] as const;
     const [toKafka, toTemporal] = await Promise.allSettled(connecting);
     if (toKafka.status === 'fulfilled') closers.push(() => toKafka.value.close());
     if (toTemporal.status === 'fulfilled') closers.push(() => toTemporal.value.connection.close());
     const [kafka, { client, connection, dataConverter, retentionMs }] = await Promise.all(connecting);
     const session = { config, kafka, client };
     const outbox = new KafkaOutbox(kafka, isEncrypted(dataConverter));
+    const senders = new Senders(config.amqp);
+    closers.push(() => senders.close());
     await preflight(config, kafka, outbox);
     const pauses = new PauseWatcher(config, client, logger);
     closers.push(() => Promise.resolve(pauses.stop()));
@@ -66,7 +70,7 @@ export async function launch(config: CheckedConfig, { only }: StartOptions): Pro
       group,
       client,
       logger,
-      outbox: telemetry.decorate(outbox),
+      outbox: telemetry.decorate(withQueues(outbox, senders, isEncrypted(dataConverter))),
       observer: telemetry.observer,
       isPaused: pauses.isPaused,
       links: new LinkWatcher(client),
@@ -92,7 +96,9 @@ export async function launch(config: CheckedConfig, { only }: StartOptions): Pro
       failures.push(workers.done);
     }
     const consumer =
-      only === 'worker' ? undefined : new Consumer(config, { ...services, troubles, retentionMs, worker: activities });
+      only === 'worker'
+        ? undefined
+        : startConsumers(config, { ...services, troubles, retentionMs, worker: activities });
     if (consumer) failures.push(consumer.done);
     telemetry.health.watch({ troubles, consumer, hasWorker: activities !== undefined });
     closers.push(() => {

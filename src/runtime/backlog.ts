@@ -7,15 +7,18 @@ import {
   MAX_RECORD_BYTES,
   type Span,
 } from '../core/batch';
+import type { Logger } from '../core/logger';
 import type { Slab } from '../core/record';
 import { WireReader } from '../core/wire';
+import { reasonOf } from '../temporal/calls';
 
-const MAX_BATCH_BYTES = 4 * 1024 * 1024;
+export const MAX_BATCH_BYTES = 4 * 1024 * 1024;
 /** Each partition has a few batches in memory at once, so with many partitions they are smaller. */
 const BYTES_FOR_ALL_PARTITIONS = 32 * 1024 * 1024;
 const MIN_BATCH_BYTES = 128 * 1024;
 /** What a record takes beside its body: a key hash and three short numbers. */
 const RECORD_OVERHEAD = 8;
+const SMALLEST_PACKED_SHARE = 1 / 64;
 
 export interface Limits {
   /** Lowered if the server refuses a batch of the usual size. */
@@ -118,4 +121,11 @@ export class Backlog {
     }
     return chosen;
   }
+}
+
+/** For a start that failed. If the batch was too large for this server, later cuts are smaller. */
+export function shrinkOrThrow(error: unknown, limits: Limits, logger: Logger): void {
+  if (!/blob data size exceeds/i.test(reasonOf(error)) || limits.packedShare <= SMALLEST_PACKED_SHARE) throw error;
+  limits.packedShare *= 0.75;
+  logger.warn({}, "Temporal's limit on a payload is below its default of 2 MiB, so batches will be smaller");
 }

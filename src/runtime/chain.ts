@@ -28,6 +28,8 @@ export interface Addition {
   /** The cursor of the link after it. */
   next: string;
   redrive?: Redrive;
+  /** For a caller that must recognise the link later. */
+  batchId?: string;
 }
 
 /**
@@ -58,16 +60,20 @@ export class Chain {
     return { epoch: this.epoch, cursor: this.cursor, offset: this.offset, open: [...this.open.keys()] };
   }
 
+  get nextId(): string {
+    return this.prefix + this.nextName;
+  }
+
   /** Adopts the links that were started since the position was stored, and reads how every open link stands. */
   async catchUp(): Promise<void> {
-    for (let state; (state = await describeLink(this.services.client, this.prefix + this.nextName));) {
+    for (let state; (state = await describeLink(this.services.client, this.nextId));) {
       this.pass(state.memo.next).accept(state);
     }
     await Promise.all([...this.open.values()].flatMap((link) => (link.state ? [] : [link.refresh()])));
   }
 
   /** Undefined if another process extended the chain first. Its links are then adopted, and ours was not stored. */
-  async append({ batch, packed, ordering, next, redrive }: Addition): Promise<WatchedLink | undefined> {
+  async append({ batch, packed, ordering, next, redrive, batchId }: Addition): Promise<WatchedLink | undefined> {
     const { client, group, worker } = this.services;
     const name = this.nextName;
     const workflowId = this.prefix + name;
@@ -79,7 +85,7 @@ export class Chain {
       lastOffset: `${batch.offsets[batch.count - 1]}`,
       ordering,
       after: this.predecessorsOf(() => new Set(batch.keys), ordering).map(([name]) => name),
-      batchId: randomBytes(9).toString('base64url'),
+      batchId: batchId ?? randomBytes(9).toString('base64url'),
       eager: worker !== undefined,
       redrive,
     };
@@ -116,7 +122,7 @@ export class Chain {
   }
 
   private pass(next: string): WatchedLink {
-    const link = this.services.links.link(this.prefix + this.nextName);
+    const link = this.services.links.link(this.nextId);
     this.open.set(this.nextName, link);
     this.cursor = next;
     this.offset = Math.max(this.offset, offsetOfCursor(next));

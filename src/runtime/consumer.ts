@@ -92,5 +92,5 @@ export class Consumer {
 export async function topicsOf({ routes, group }: CheckedConfig, kafka: KafkaClient): Promise<string[]> {
   const hasPattern = routes.some(({ topic }) => !Array.isArray(topic));
   const matched = hasPattern ? (await kafka.listTopics()).filter((topic) => routeOf(routes, group, topic)) : [];
-  return [...new Set([...routes.flatMap(namedTopics), ...matched])].sort();
+  return [...new Set([...routes.filter(({ queue }) => !queue).flatMap(namedTopics), ...matched])].sort();
 }

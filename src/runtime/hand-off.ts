@@ -6,8 +6,7 @@ import { Bell } from '../core/pause';
 import type { CheckedRoute } from '../core/route-check';
 import type { Claim, PartitionReader } from '../kafka/client';
 import { ClaimLostError } from '../kafka/errors';
-import { reasonOf } from '../temporal/calls';
-import { Backlog, type Cut, type Limits } from './backlog';
+import { Backlog, shrinkOrThrow, type Cut, type Limits } from './backlog';
 import { Chain, type ChainServices } from './chain';
 import type { Commits, CommitServices } from './commits';
 import { LastResort } from './last-resort';
@@ -17,7 +16,6 @@ import type { Troubles } from './troubles';
 
 const LOOK_AGAIN_MS = 500;
 const ADOPT_EVERY_MS = 10_000;
-const SMALLEST_PACKED_SHARE = 1 / 64;
 
 export interface ConsumerServices extends ChainServices, CommitServices {
   outbox: Outbox;
@@ -149,7 +147,7 @@ export class HandOff {
         const link = await chain.append({ batch, packed, ordering: route.ordering, next: `${nextOffset}` });
         if (link) pacer.started(link, performance.now());
       } catch (error) {
-        return this.shrinkOrThrow(error);
+        return shrinkOrThrow(error, this.services.limits, this.ownership.logger);
       }
     } else {
       await this.lastResort.refuseOversize(batch);
@@ -160,15 +158,5 @@ export class HandOff {
     // Only now, with the records stored in Temporal or as a dead letter, may Kafka forget them.
     await this.commits.save(chain.position);
     this.ownership.report(this.links.trouble(this.services.group));
-  }
-
-  private shrinkOrThrow(error: unknown): void {
-    const { limits } = this.services;
-    if (!/blob data size exceeds/i.test(reasonOf(error)) || limits.packedShare <= SMALLEST_PACKED_SHARE) throw error;
-    limits.packedShare *= 0.75;
-    this.ownership.logger.warn(
-      {},
-      "Temporal's limit on a payload is below its default of 2 MiB, so batches will be smaller",
-    );
   }
 }

@@ -2,6 +2,7 @@ import type { Outbox } from '../../activities/services';
 import { deadLetterOf, type DeadLetterFacts } from '../core/dead-letter';
 import { ConfigError, PermanentError } from '../core/errors';
 import type { Destination } from '../core/handlers';
+import { isQueue } from '../core/queues';
 import type { Message } from '../core/record';
 import type { KafkaClient, OutgoingMessage } from '../kafka/client';
 import { hasType, RecordTooLargeError } from '../kafka/errors';
@@ -69,7 +70,8 @@ export class KafkaOutbox implements Outbox {
       ]);
     }
     if (found) return found.partitions;
-    const { partitions = 1, config: sourceConfig } = (await this.kafka.describeTopic(source)) ?? {};
+    const model = isQueue(source) ? undefined : await this.kafka.describeTopic(source);
+    const { partitions = 1, config: sourceConfig } = model ?? {};
     // Twice, since the producer may have compressed the record better than gzip does.
     const maxBytes = Math.min(
       2 * (sourceConfig?.maxMessageBytes ?? KAFKA_DEFAULT_MAX_BYTES) + HEADER_ROOM,

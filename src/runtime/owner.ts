@@ -1,4 +1,6 @@
+import { BrokerError } from '../amqp/line';
 import type { ChainPosition } from '../core/commit-metadata';
+import { PermanentError } from '../core/errors';
 import type { FetchErrorAction } from '../core/handlers';
 import { pause } from '../core/pause';
 import type { CheckedRoute } from '../core/route-check';
@@ -131,11 +133,16 @@ export class Owner {
 }
 
 /** Throws an error that waiting will not mend. */
-function troubleOf(error: unknown): string {
+export function troubleOf(error: unknown): string {
   if (statusOf(error) !== undefined) return `Temporal is failing, so records wait in Kafka: ${reasonOf(error)}`;
-  const passes = [KafkaError, TopicGoneError, RecordTooLargeError, CommitChangedError].some(
-    (kind) => error instanceof kind,
-  );
+  const passes = [
+    KafkaError,
+    TopicGoneError,
+    RecordTooLargeError,
+    CommitChangedError,
+    BrokerError,
+    PermanentError,
+  ].some((kind) => error instanceof kind);
   if (!passes || isFatal(error)) throw error;
   return (error as Error).message;
 }

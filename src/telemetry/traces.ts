@@ -1,6 +1,7 @@
 // A span for each attempt, as a child of the one that produced the record.
 import { context, propagation, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Observer, Outbox } from '../../activities/services';
+import { isQueue } from '../core/queues';
 import type { Header } from '../core/record';
 
 export const traceAttempt: NonNullable<Observer['attempt']> = (attempt, work) => {
@@ -10,7 +11,7 @@ export const traceAttempt: NonNullable<Observer['attempt']> = (attempt, work) =>
     attempt.copyOfRecord().headers.map(([name, value]) => [name.toLowerCase(), value?.toString()]),
   );
   const attributes = {
-    'messaging.system': 'kafka',
+    'messaging.system': isQueue(topic) ? 'amqp' : 'kafka',
     'messaging.operation.type': 'process',
     'messaging.operation.name': stage,
     'messaging.destination.name': topic,

@@ -1,7 +1,8 @@
 // Which dead letters have been redriven. It is a Kafka topic, so that it lasts as long as the letters do.
+// A config without Kafka has none, and needs none: a letter on a queue is removed when it is redriven.
 import type { RecordSet } from '../../../workflows/protocol';
 import { fromRecordSet } from '../../../workflows/record-set';
-import { redriveLogTopic } from '../../core/topics';
+import { redriveLogTopic, usesKafka } from '../../core/topics';
 import { WireReader } from '../../core/wire';
 import { Scanner } from '../scan';
 import type { KafkaSession } from '../session';
@@ -59,7 +60,8 @@ export class RedriveLog {
     return this.resolved.get(seriesOf(letter))?.has(letter.origin.offset) ?? false;
   }
 
-  create(): Promise<void> {
+  async create(): Promise<void> {
+    if (!usesKafka(this.session.config)) return;
     const config = { 'cleanup.policy': 'delete', 'retention.ms': '-1' };
     return this.session.kafka.createTopic(this.topic, { partitions: 1, config });
   }
@@ -76,6 +78,7 @@ export class RedriveLog {
   }
 
   async write(entry: Claim | Settlement): Promise<void> {
+    if (!usesKafka(this.session.config)) return;
     const value = Buffer.from(JSON.stringify({ ackflow: FORMAT, ...entry }));
     await this.session.kafka.publish(this.topic, [{ key: Buffer.from(entry.claim), value, headers: [], partition: 0 }]);
   }

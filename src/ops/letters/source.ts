@@ -1,20 +1,23 @@
 // Where dead letters are read from.
+import { browse } from '../../amqp/browse';
 import { ConfigError } from '../../core/errors';
+import { checkedName, isQueue } from '../../core/queues';
 import type { CheckedRoute } from '../../core/route-check';
 import { deadLetterTopic, routeOf } from '../../core/topics';
 import { WireReader } from '../../core/wire';
 import { scan } from '../scan';
 import { chosenRoutes, partitionsOf, topicsOfRoute, type KafkaSession, type Place, type RouteChoice } from '../session';
+import { unwrapLetter } from './envelope';
 import { LetterReader, type DeadLetter } from './letter';
 
 export interface LetterSource extends RouteChoice {
-  /** Read this topic in place of the routes' own: one that a resolver chose, or that another framework wrote. */
+  /** Read this topic or queue in place of the routes' own: one that a resolver chose, or that another framework wrote. */
   from?: string;
   /** Include letters that name another consumer group. */
   anyGroup?: boolean;
 }
 
-/** One partition of letters, as far as it went when we looked. */
+/** One partition of letters, as far as it went when we looked. A queue has no offsets, so its `end` is a time. */
 export interface Shelf extends Place {
   start: number;
   end: number;
@@ -25,11 +28,12 @@ export async function shelvesOf(session: KafkaSession, source: LetterSource): Pr
   const ofRoute = async (route: CheckedRoute): Promise<string[]> =>
     (await topicsOfRoute(session, route)).map((topic) => deadLetterTopic(route, config.group, topic));
   const routes = chosenRoutes(config, source);
-  const topics = source.from ? [source.from] : (await Promise.all(routes.map(ofRoute))).flat();
+  const topics = source.from ? [checkedName(source.from)] : (await Promise.all(routes.map(ofRoute))).flat();
   const places = await partitionsOf(kafka, [...new Set(topics)]);
   if (source.from && places.length === 0) throw new ConfigError([`Topic "${source.from}" does not exist.`]);
   return Promise.all(
     places.map(async (place) => {
+      if (isQueue(place.topic)) return { ...place, start: 0, end: Date.now() };
       const { earliest, latest } = await kafka.bounds(place.topic, place.partition);
       return { ...place, start: earliest, end: latest };
     }),
@@ -49,6 +53,14 @@ export async function* readLetters(
     (!route || !origin || routeOf(config.routes, config.group, origin.topic) === route);
   const letterReader = new LetterReader();
   for (const { topic, partition, end } of shelves) {
+    if (isQueue(topic)) {
+      let offset = 0;
+      for await (const messages of browse(config.amqp, topic)) {
+        const letters = messages.map((message) => unwrapLetter(message, { topic, partition, offset: offset++ }));
+        yield letters.filter((letter) => letter.time <= end && isOurs(letter));
+      }
+      continue;
+    }
     // A redrive may come to a shelf long after it was measured.
     const { earliest } = await kafka.bounds(topic, partition);
     for await (const { data, offsets, timestamps, starts } of scan(kafka, { topic, partition }, earliest, end)) {

@@ -2,12 +2,12 @@
 import type { RedriveProgress } from '../../../workflows/operations';
 import type { Logger } from '../../core/logger';
 import type { CheckedRoute } from '../../core/route-check';
-import { routeOf } from '../../core/topics';
+import { routeOf, usesKafka } from '../../core/topics';
 import type { LocalWorker } from '../../runtime/chain';
 import type { LinkWatcher } from '../../temporal/link-watcher';
 import { chainOf } from '../chains';
 import { RedriveLog } from '../letters/redrive-log';
-import type { Session } from '../session';
+import { partitionsOf, type Session } from '../session';
 import { Feeder, settleClaims, type Job } from './feeder';
 import { Judge } from './judge';
 import { leave, type RedriveOrder } from './order';
@@ -38,7 +38,7 @@ async function walkStretch(
   const dealWith = async (part: Part): Promise<boolean> => {
     const { topic, partition, candidates } = part;
     const route = routeOf(routes, group, topic);
-    const exists = route && partition < ((await session.kafka.describeTopic(topic))?.partitions ?? 0);
+    const exists = route && partition < (await partitionsOf(session.kafka, [topic])).length;
     const { chain } = exists ? await chainOf(session, part, local) : {};
     if (!route || !chain) {
       for (const candidate of candidates) leave(progress, candidate, route ? 'notRunning' : 'noRoute');
@@ -65,8 +65,8 @@ export async function feedStretch(
   signal: AbortSignal,
 ): Promise<RedriveProgress> {
   if (order.format !== 1) throw new Error('A newer release of ackflow started this redrive. Upgrade this worker.');
-  // Counted from the log, so that it is right after a crash too.
-  const progress = { ...before, redriven: 0 };
+  // Counted from the log, if there is one, so that it is right after a crash too.
+  const progress = { ...before, redriven: usesKafka(services.config) ? 0 : before.redriven };
   const ownClaims = new Set<string>();
   let foreignClaims = 0;
   const log = new RedriveLog(services, ({ claim, records }) => {

@@ -6,8 +6,9 @@ import type { RedriveProgress } from '../../../workflows/operations';
 import { toRecordSet } from '../../../workflows/record-set';
 import { chainPrefix, offsetOfCursor } from '../../core/ids';
 import { Bell, pause } from '../../core/pause';
-import type { Slab } from '../../core/record';
+import { isQueue } from '../../core/queues';
 import type { CheckedRoute } from '../../core/route-check';
+import { slabOf } from '../../core/slab';
 import { Backlog, type Cut } from '../../runtime/backlog';
 import type { Chain } from '../../runtime/chain';
 import { Pacer } from '../../runtime/pacer';
@@ -18,6 +19,7 @@ import type { Session } from '../session';
 import type { Judge } from './judge';
 import { leave, type RedriveOrder } from './order';
 import type { Candidate } from './stretch';
+import { holdingLetters, MAX_TAKEN } from './take';
 
 const LOOK_AGAIN_MS = 500;
 /** Under a rate, a workflow gets this much of a second's records. */
@@ -48,19 +50,6 @@ export async function settleClaims({ client }: Session, log: RedriveLog): Promis
     await log.write({ claim, started: link.redrive?.id === claim });
     await log.catchUp();
   }
-}
-
-function slabOf(candidates: Candidate[]): Slab {
-  let at = 0;
-  const ends = candidates.map(({ body }) => (at += body.length));
-  return {
-    data: Buffer.concat(candidates.map(({ body }) => body)),
-    offsets: candidates.map(({ offset }) => offset),
-    timestamps: candidates.map(({ timestamp }) => timestamp),
-    starts: [0, ...ends.slice(0, -1)],
-    ends,
-    logAppendTime: candidates[0].logAppendTime,
-  };
 }
 
 function lettersOf(candidates: Candidate[]): Claim['letters'] {
@@ -102,12 +91,15 @@ export class Feeder {
       await this.room();
       if (this.most() < chosen.length || (chosen.length === most && this.most() > 2 * most)) continue;
       const began = performance.now();
-      // All that is slow comes before this, since live records compete for the chain's end.
-      await chain.catchUp();
-      await Promise.all([judge.readUpTo(chain.offset), settleClaims(this.services, log)]);
-      if (this.job.isStale()) return false;
-      if (chosen.some((candidate) => judge.objectionTo(candidate)) || !(await this.start(chosen, { batch, packed })))
-        continue;
+      const isStarted = await holdingLetters(this.services.config.amqp, chosen, async () => {
+        // All that is slow comes before this, since live records compete for the chain's end.
+        await chain.catchUp();
+        await Promise.all([judge.readUpTo(chain.offset), settleClaims(this.services, log)]);
+        if (this.job.isStale() || chosen.some((candidate) => judge.objectionTo(candidate))) return false;
+        return this.start(chosen, { batch, packed });
+      });
+      if (!isStarted && this.job.isStale()) return false;
+      if (!isStarted) continue;
       progress.redriven += chosen.length;
       this.pass(chosen.length);
       if (order.rate) await pause(began + (1000 * chosen.length) / rate - performance.now(), this.job.signal);
@@ -120,7 +112,8 @@ export class Feeder {
     const { order, progress, chain, candidates } = this.job;
     const { limit = Infinity, rate = Infinity } = order;
     const paced = this.pacer.limit([...chain.open.values()], candidates.length - this.at);
-    return Math.min(paced, limit - progress.redriven, Math.ceil(rate * RATE_SLICE));
+    const takeable = order.shelves.some(({ topic }) => isQueue(topic)) ? MAX_TAKEN : Infinity;
+    return Math.min(paced, takeable, limit - progress.redriven, Math.ceil(rate * RATE_SLICE));
   }
 
   /** Waits as the consumer would: for room under the route's caps, for the breaker, and for a pause to end. */
@@ -182,7 +175,7 @@ export class Feeder {
 
   private cut(chosen: Candidate[]): Promise<Cut> {
     const backlog = new Backlog(0, { packedShare: 1 });
-    backlog.add({ slabs: [slabOf(chosen)], nextOffset: 0 });
+    backlog.add({ slabs: [slabOf(chosen, chosen[0].logAppendTime)], nextOffset: 0 });
     return backlog.cut(chosen.length);
   }
 

@@ -27,7 +27,8 @@ export class Judge {
     route: CheckedRoute,
     private readonly options: RedriveOptions,
   ) {
-    if (options.superseded || route.ordering === 'none') return;
+    // A queue cannot be read again.
+    if (options.superseded || route.ordering === 'none' || route.queue) return;
     for (const { key } of part.candidates) if (key !== undefined) this.latest.set(key, -1);
   }
 
@@ -50,7 +51,8 @@ export class Judge {
     }
   }
 
-  objectionTo({ key, offset, hasFailedUndo }: Candidate): Objection | undefined {
+  objectionTo({ key, offset, hasFailedUndo, isGone }: Candidate): Objection | undefined {
+    if (isGone) return { why: 'gone' };
     if (hasFailedUndo && !this.options.failedUndos) return { why: 'failedUndo' };
     const latest = key === undefined ? undefined : this.latest.get(key);
     if (latest === undefined) return undefined;

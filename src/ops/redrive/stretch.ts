@@ -1,5 +1,6 @@
 // The next letters of a redrive, in the order of their records' offsets, which is not always the order of the letters.
 import type { RecordPlace } from '../../../workflows/operations';
+import { isQueue } from '../../core/queues';
 import { encodeBody } from '../../core/wire';
 import { matcher } from '../letters/filter';
 import { seriesOf, type DeadLetter } from '../letters/letter';
@@ -11,6 +12,7 @@ import type { RedriveOrder } from './order';
 /** What a stretch may take in memory. A larger redrive reads the dead letters once for each stretch. */
 const STRETCH_BYTES = 48 * 1024 * 1024;
 const CANDIDATE_BYTES = 300;
+const NO_QUEUES: readonly string[] = [];
 
 export interface Candidate extends RecordPlace {
   timestamp: number;
@@ -21,6 +23,10 @@ export interface Candidate extends RecordPlace {
   key?: string;
   /** Each letter that this record has. */
   series: readonly string[];
+  /** The queues that hold any of them. */
+  queues: readonly string[];
+  /** Its letter could not be taken from its queue. */
+  isGone?: boolean;
   generation: number;
   hasFailedUndo: boolean;
 }
@@ -51,6 +57,7 @@ function candidateOf(letter: DeadLetter, previous?: Candidate): Candidate {
     key: record.key?.toString('latin1'),
     // Shared, which spares memory, and hashing the same text again.
     series: previous?.series.length === 1 && previous.series[0] === series ? previous.series : [series],
+    queues: isQueue(letter.at.topic) ? [letter.at.topic] : NO_QUEUES,
     // Whoever saw the old keys has since been told to undo, and would take the same keys for a repeat.
     generation: (Number(details.generation) || 0) + Number(details['undone-steps'] !== undefined),
     hasFailedUndo: details['failed-undos'] !== undefined,
@@ -66,6 +73,7 @@ function merged(candidates: Candidate[]): Candidate[] {
     // Another record at a reused offset waits for the next redrive.
     else if (twin.timestamp === candidate.timestamp && twin.body.equals(candidate.body)) {
       twin.series = [...new Set([...twin.series, ...candidate.series])];
+      twin.queues = [...twin.queues, ...candidate.queues];
       twin.generation = Math.max(twin.generation, candidate.generation);
       twin.hasFailedUndo ||= candidate.hasFailedUndo;
     }

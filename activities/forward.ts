@@ -1,0 +1,44 @@
+// Output of a route that has a queue at either end. It keeps what the message had beside its body.
+import { isUint8Array } from 'node:util/types';
+import { PermanentError } from '../src/core/errors';
+import { bytesOf } from '../src/core/formats';
+import { AMQP, headerOf, isQueue } from '../src/core/queues';
+import type { Header, Message } from '../src/core/record';
+import type { Attempt } from './attempt';
+
+/** A JMS property's name cannot hold a hyphen. */
+const ID_ON = { topic: 'ackflow-id', queue: 'ackflow_id' };
+const REPLACED = new Set(Object.values(ID_ON));
+const ABOUT_THE_BODY = new Set<string>([AMQP.body, AMQP.jmsType]);
+
+const sending = new WeakSet<Attempt>();
+
+/** A body that has not changed is sent as the kind that it came as. */
+export function forwarded(attempt: Attempt, value: Buffer | null, isText = false): Message {
+  const { runner, ledger } = attempt.setting;
+  const original = ledger.batch.message(attempt.index);
+  const isSame = value && original.value?.equals(value) && headerOf(original, AMQP.body);
+  const headers = original.headers.filter(([name]) => !REPLACED.has(name) && (isSame || !ABOUT_THE_BODY.has(name)));
+  const id = Buffer.from(attempt.id);
+  const toQueue = isQueue(runner.route.output);
+  const added: Header[] = [[toQueue ? ID_ON.queue : ID_ON.topic, id]];
+  if (isText && !isSame) added.push([AMQP.body, Buffer.from('text')]);
+  if (toQueue && !headerOf(original, AMQP.messageId)) added.push([AMQP.messageId, id]);
+  return { key: original.key, value, headers: [...headers, ...added] };
+}
+
+/** Part of the attempt, unlike a write to a topic: the route's retries and breaker decide what follows a failure. */
+export async function sendToQueue(attempt: Attempt, result: unknown): Promise<undefined> {
+  if (result === undefined || attempt.wasCutShort) return;
+  const { route, services } = attempt.setting.runner;
+  sending.add(attempt);
+  let value: Buffer | null;
+  try {
+    value = bytesOf(result);
+  } catch (cause) {
+    throw new PermanentError('the result cannot be published', { cause });
+  }
+  await services.outbox.publish(route.output!, forwarded(attempt, value, !isUint8Array(result)));
+}
+
+export const wasSending = (attempt: Attempt): boolean => sending.has(attempt);

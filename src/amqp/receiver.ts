@@ -1,0 +1,91 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type * as Rhea from 'rhea';
+import { UNORDERED } from '../../workflows/keys';
+import { hashKey } from '../core/ids';
+import { headerOf, type Brokers } from '../core/queues';
+import { encodeBody } from '../core/wire';
+import { CREATION_TIME } from './fields';
+import { Line } from './line';
+import { toRecord } from './to-record';
+
+const MAX_HELD = 4096;
+const MAX_HELD_BYTES = 16 * 1024 * 1024;
+/** Until messages have shown their size. */
+const ASSUMED_BYTES = 256 * 1024;
+const LATEST_TIME = 8.64e15;
+
+export interface Received {
+  /** Key, value and headers, as a batch stores them. */
+  body: Buffer;
+  keyHash: number;
+  timestamp: number;
+  delivery: Rhea.Delivery;
+}
+
+/** Holds a queue's next messages, unacknowledged. The broker sends only as many as it has been given credit for. */
+export class Receiver {
+  /** Oldest first. If the line fails they are the broker's again, which delivers them anew. */
+  readonly held: Received[] = [];
+  readonly line: Line;
+  private link?: Rhea.Receiver;
+  private credit = 0;
+  private heldBytes = 0;
+  private usualBytes?: number;
+
+  constructor(
+    brokers: Brokers,
+    url: string,
+    private readonly onNews: () => void,
+  ) {
+    this.line = new Line(brokers, url);
+    void this.line.ended.then(onNews);
+  }
+
+  async open(): Promise<void> {
+    this.link = await this.line.receiver((bytes, delivery) => this.hold(bytes, delivery));
+  }
+
+  /** The broker may send no more. */
+  get isFull(): boolean {
+    return this.credit <= 0;
+  }
+
+  /** Lets the broker send until this many are held, or fewer if they are large. */
+  allow(most: number): void {
+    const fitting = Math.ceil((MAX_HELD_BYTES - this.heldBytes) / (this.usualBytes ?? ASSUMED_BYTES));
+    const wanted = Math.min(Math.min(most, MAX_HELD) - this.held.length, fitting);
+    if (wanted <= 1.25 * this.credit) return;
+    this.link!.add_credit(wanted - this.credit);
+    this.credit = wanted;
+  }
+
+  /** Tells the broker to forget the oldest. */
+  acknowledge(count: number): void {
+    for (const { body, delivery } of this.held.splice(0, count)) {
+      this.heldBytes -= body.length;
+      delivery.accept();
+    }
+  }
+
+  /** Gives back what is held, which the broker then does not count as a failed delivery. */
+  async close(): Promise<void> {
+    // Within one turn, rhea merges an acceptance and the release after it into an acceptance of both.
+    await nextTurn();
+    this.link?.close();
+    for (const { delivery } of this.held.splice(0)) delivery.release();
+    await this.line.close();
+  }
+
+  private hold(bytes: Buffer, delivery: Rhea.Delivery): void {
+    const record = toRecord(bytes);
+    const body = encodeBody(record);
+    const created = Number(headerOf(record, CREATION_TIME)?.toString());
+    const isTime = Number.isInteger(created) && created > 0 && created < LATEST_TIME;
+    const keyHash = record.key ? hashKey(record.key, 0, record.key.length) : UNORDERED;
+    this.held.push({ body, keyHash, timestamp: isTime ? created : Date.now(), delivery });
+    this.credit--;
+    this.heldBytes += body.length;
+    this.usualBytes = Math.max(body.length, 0.99 * (this.usualBytes ?? 0));
+    this.onNews();
+  }
+}

@@ -1,0 +1,29 @@
+import { route } from 'ackflow';
+import { fail, headersOf, useKit, waitsOf } from '../support/kit';
+
+const kit = useKit();
+const [FAR, LETTERS] = ['amqp://far.example:5672/orders', 'amqp://near.example:5672/ActiveMQ.DLQ'];
+const options = {
+  queue: 'amqp://near.example/orders',
+  output: { queue: FAR },
+  retry: { delays: ['5s', '5s', '5s'] },
+} as const;
+const records = [{ key: 'g', value: { id: 1 }, headers: { 'amqp.message-id': 'ID:1', region: 'eu' } }];
+
+test("a bridge's output keeps the message's group, id and properties", async () => {
+  const { output } = await kit.deliver(
+    route(options).handle((order) => order),
+    records,
+  );
+  expect(output).toMatchObject([{ topic: FAR, key: Buffer.from('g'), value: Buffer.from('{"id":1}') }]);
+  expect(headersOf(output[0])).toMatchObject({ 'amqp.message-id': 'ID:1', region: 'eu', 'amqp.body': 'text' });
+});
+
+test("a send that fails spends the route's attempts, and the resolver may choose a queue for the dead letter", async () => {
+  const bridge = route({ ...options, deadLetter: { resolve: () => ({ queue: LETTERS }) } }).handle((order) => order);
+  const delivery = await kit.deliver(bridge, records, { beforePublish: ({ topic }) => topic === FAR && fail() });
+  expect(waitsOf(delivery)).toEqual([5000, 5000, 5000]);
+  expect(delivery.deadLetters).toMatchObject([
+    { topic: LETTERS, stage: 'producing', reason: 'exhausted', attempts: 4 },
+  ]);
+});
