@@ -81,7 +81,7 @@ async function showLinks({ temporalAddress, uiUrl }: LocalServers): Promise<void
   for await (const { workflowId, runId } of new Client({ connection }).workflow.list({
     query: `TaskQueue = '${group}'`,
   })) {
-    const page = `${uiUrl}/namespaces/default/workflows/${encodeURIComponent(workflowId)}/${runId}/history`;
+    const page = `${uiUrl}/namespaces/default/workflows/${encodeURIComponent(workflowId)}/${runId}/timeline`;
     links[Number(workflowId.split('/').at(-1))] = uiUrl ? page : `workflow ${workflowId}`;
   }
   await connection.close();
