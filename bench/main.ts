@@ -6,6 +6,7 @@ import { Argument, Command } from 'commander';
 import { startKafka, startTemporal } from '../src/dev';
 import { connectKafka } from '../src/kafka/client';
 import { defaultLogger } from '../src/telemetry/logger';
+import { benchAmqp } from './amqp';
 import { chartOf, type Row } from './chart';
 import { newTopic, produce, startRegistry } from './load';
 import { benchOps, type Figure } from './ops';
@@ -23,6 +24,7 @@ async function withTemporal<T>(use: (address: string) => Promise<T>): Promise<T>
 const TOOLS: Record<string, (track: Track) => Promise<Figure[]>> = {
   'start-up': benchStartUp,
   kit: benchKit,
+  amqp: benchAmqp,
   ops: ({ brokers }) => withTemporal((temporalAddress) => benchOps({ brokers, temporalAddress })),
 };
 const ALONE = [...FEATURES, ...Object.keys(TOOLS)];

@@ -19,7 +19,7 @@ export async function findJava(neededBy: string): Promise<string> {
   }
   throw new Error(
     `${neededBy} needs Java ${OLDEST_JAVA} or later, but ${problem}. Install Java and Maven with ` +
-      '"apt install default-jre-headless maven" or "brew install openjdk maven".',
+      '"apt install default-jdk-headless maven" or "brew install openjdk maven".',
   );
 }
 
