@@ -27,7 +27,7 @@ export function forwarded(attempt: Attempt, value: Buffer | null, isText = false
   return { key: original.key, value, headers: [...headers, ...added] };
 }
 
-/** Part of the attempt, unlike a write to a topic: the route's retries and breaker decide what follows a failure. */
+/** Part of the attempt, unlike a write to a topic: without a breaker, a failure spends the route's attempts. */
 export async function sendToQueue(attempt: Attempt, result: unknown): Promise<undefined> {
   if (result === undefined || attempt.wasCutShort) return;
   const { route, services } = attempt.setting.runner;

@@ -118,6 +118,8 @@ function failed(attempt: Attempt, thrown: unknown): Outcome {
     const now = setting.now();
     if (!breaker.isOpen(now) && isFirstCall(attempt)) breaker.failed(setting.ledger.batch.keys[attempt.index], now);
     if (breaker.mayBeOpen) return turnAway(attempt, error ?? String(error));
+    // Too few messages to open the breaker are no more to blame for a broker's outage than many are.
+    if (wasSending(attempt)) return postpone(attempt, error, undefined, { called: true });
   }
   const stage = wasSending(attempt) ? 'producing' : 'processing';
   return (

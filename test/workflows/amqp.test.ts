@@ -19,11 +19,21 @@ test("a bridge's output keeps the message's group, id and properties", async () 
   expect(headersOf(output[0])).toMatchObject({ 'amqp.message-id': 'ID:1', region: 'eu', 'amqp.body': 'text' });
 });
 
-test("a send that fails spends the route's attempts, and the resolver may choose a queue for the dead letter", async () => {
-  const bridge = route({ ...options, deadLetter: { resolve: () => ({ queue: LETTERS }) } }).handle((order) => order);
+test("without the breaker, a send that fails spends the route's attempts, and the resolver may choose a queue for the dead letter", async () => {
+  const bridge = route({ ...options, breaker: false, deadLetter: { resolve: () => ({ queue: LETTERS }) } }).handle(
+    (order) => order,
+  );
   const delivery = await kit.deliver(bridge, records, { beforePublish: ({ topic }) => topic === FAR && fail() });
   expect(waitsOf(delivery)).toEqual([5000, 5000, 5000]);
   expect(delivery.deadLetters).toMatchObject([
     { topic: LETTERS, stage: 'producing', reason: 'exhausted', attempts: 4 },
   ]);
+});
+
+test("by default, even one message waits out the far broker's outage and spends no attempts", async () => {
+  let sends = 0;
+  const bridge = route(options).handle((order) => order);
+  const { endings, attempts } = await kit.deliver(bridge, records, { beforePublish: () => ++sends <= 10 && fail() });
+  expect(endings).toEqual(['handled']);
+  expect(attempts.map(({ attempt }) => attempt)).toEqual(Array(11).fill(1));
 });
