@@ -139,6 +139,12 @@ export class Attempt implements Running {
     this.timeoutMs = timeoutMs;
     this.graceMs = graceMs;
     this.abandon = abandon;
+    // A suspect's round can end before its call begins, which leaves a timer without the timeout.
+    if (this.cancelTimer && !this.abortReason) {
+      this.cancelTimer();
+      this.cancelTimer = undefined;
+      this.outliveRound();
+    }
     // Most attempts end within their round, and need no timer.
     if (Math.min(timeoutMs, this.deadlineMs) <= SLICE_MS + STRAGGLER_MS) this.outliveRound();
   }

@@ -1,10 +1,12 @@
-import { Bell } from '../src/core/pause';
 import type { Running } from './ledger';
 
+/** Handlers that run for hours would otherwise keep a suspect waiting for ever. */
+const MAX_WAIT_FOR_QUIET_MS = 5000;
 /** A record that kills its worker does so soon, and an innocent one may run for hours. */
 const MAX_SOLITUDE_MS = 60_000;
 
 interface Occupant {
+  readonly request: { alone: boolean };
   /** Starts nothing more, and reports when its handlers are done or its time is up. */
   windDown(): void;
   resume(): void;
@@ -17,8 +19,7 @@ export class Floor<Round extends Occupant = Occupant> {
   readonly stragglers = new Set<Running>();
   isDraining = false;
   private running = 0;
-  private quiet?: Bell;
-  private solitary?: { owner: object; until: number };
+  private solitary?: { owner: Round; since: number };
 
   began(): void {
     this.running++;
@@ -26,25 +27,23 @@ export class Floor<Round extends Occupant = Occupant> {
 
   ended(attempt: Running): void {
     if (this.stragglers.size > 0) this.stragglers.delete(attempt);
-    if (--this.running > 0) return;
-    this.quiet?.ring();
-  }
-
-  admits(round: object, now: number): boolean {
     const { solitary } = this;
-    return !solitary || solitary.owner === round || now > solitary.until;
+    if (--this.running === 0 && solitary) setImmediate(() => solitary.owner.resume());
   }
 
-  /** Keeps other rounds from starting anything, and says whether the process went quiet in time. */
-  async clearFor(owner: object, patienceMs: number): Promise<'quiet' | 'noisy' | 'taken'> {
-    const now = performance.now();
-    if (!this.admits(owner, now)) return 'taken';
-    this.solitary = { owner, until: now + patienceMs + MAX_SOLITUDE_MS };
-    if (this.running > 0) await (this.quiet = new Bell()).wait(patienceMs);
-    return this.running > 0 ? 'noisy' : 'quiet';
+  /** Ask only with a record that can start: a suspect that took the floor sooner would keep out the key it waits for. */
+  admits(round: Round, now: number): boolean {
+    if (this.solitary && now - this.solitary.since > MAX_SOLITUDE_MS) this.solitary = undefined;
+    if (!this.solitary && round.request.alone) {
+      this.solitary = { owner: round, since: now };
+      setTimeout(() => round.resume(), MAX_WAIT_FOR_QUIET_MS + 10).unref();
+    }
+    const { solitary } = this;
+    if (!solitary) return true;
+    return solitary.owner === round && (this.running === 0 || now - solitary.since > MAX_WAIT_FOR_QUIET_MS);
   }
 
-  leave(owner: object): void {
+  leave(owner: Round): void {
     if (this.solitary?.owner !== owner) return;
     this.solitary = undefined;
     for (const round of this.rounds) round.resume();

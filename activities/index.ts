@@ -8,7 +8,6 @@ import { withDeadline } from '../src/temporal/calls';
 import {
   ABORT_ACTIVITY,
   ATTEMPT_FAILED,
-  MAX_PATIENCE_MS,
   STAGES,
   WATCH_ACTIVITY,
   type LastWords,
@@ -111,15 +110,11 @@ export class Activities {
       return nothing(`the worker has no route for topic ${ledger.link.topic}`);
     }
     if (stage === 'handle' && this.services.isPaused?.(runner.route)) return nothing('the route is paused');
-    const round = new Round(stage, request, ledger, runner, this.floor);
+    const announce = (): Promise<void> =>
+      withDeadline(client, () => client.activity.heartbeat(taskToken, { begun: true } satisfies LastWords));
+    const round = new Round(stage, request, ledger, runner, this.floor, announce);
     const release = this.ledgers.use(ledger);
     try {
-      if (request.alone) {
-        const floor = await this.floor.clearFor(round, request.patienceMs);
-        // Handlers that run for hours would otherwise keep a suspect waiting for ever.
-        if (floor === 'taken' || (floor === 'noisy' && request.patienceMs < MAX_PATIENCE_MS)) return nothing();
-        await withDeadline(client, () => client.activity.heartbeat(taskToken, { begun: true } satisfies LastWords));
-      }
       if (this.floor.isDraining) return nothing('the worker is stopping');
       const waitedMs = performance.now() - calledAt;
       // By now Temporal may have given the round to another worker.

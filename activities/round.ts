@@ -55,6 +55,7 @@ export class Round implements Setting, Taker {
   private resultBytes = 0;
   /** The end of its patience, and from the first attempt on, of its slice. */
   private stopsAt = 0;
+  private announced?: Promise<void>;
   private timer?: NodeJS.Timeout;
   private resolve?: (report: Report) => void;
 
@@ -64,6 +65,8 @@ export class Round implements Setting, Taker {
     readonly ledger: Ledger,
     readonly runner: Runner,
     private readonly floor: Floor<Round>,
+    /** Tells Temporal that handlers are about to run. */
+    private readonly announce: () => Promise<void>,
   ) {
     this.tasks = new Array<undefined>(ledger.batch.count).fill(undefined);
     this.behind = new Int32Array(ledger.batch.count).fill(NOBODY);
@@ -129,10 +132,15 @@ export class Round implements Setting, Taker {
     // The breaker may have opened while the record waited for its slot.
     const isBarred = !attempt.isProbe && step?.breaker?.mayBeOpen;
     if (isBarred) this.gate.refund(now);
-    (isBarred ? Promise.resolve(turnAway(attempt)) : this.work(attempt)).then(
+    (isBarred ? Promise.resolve(turnAway(attempt)) : this.begin(attempt)).then(
       (outcome) => attempt.finish(outcome),
       (fault: unknown) => attempt.finish(postpone(attempt, fault)),
     );
+  }
+
+  private begin(attempt: Attempt): Promise<Outcome> {
+    if (!this.request.suspect) return this.work(attempt);
+    return (this.announced ??= this.announce()).then(() => this.work(attempt));
   }
 
   private work(attempt: Attempt): Promise<Outcome> {
@@ -257,6 +265,7 @@ export class Round implements Setting, Taker {
 
   /** What has been done is reported as soon as nothing runs, even if other records still wait for their keys. */
   private proceed(): void {
+    if (!this.resolve) return;
     const hasReady = this.taken < this.ready.length;
     if (this.running > 0 && (this.queued || !hasReady)) return;
     const mayStart = this.mayStart(performance.now());

@@ -109,11 +109,12 @@ export class Dispatcher {
     this.lastRoundAt = this.now;
     const patienceMs = local ? LOCAL_PATIENCE_MS : doubling(2000, Math.max(0, this.emptyRounds - 1), MAX_PATIENCE_MS);
     const { link, since, now, everLost: afterLoss, losses } = this;
+    const suspect = this.isSuspect(records);
     const summary = roundSummary(round, this.justLost);
     this.justLost = false;
     this.roundsOut++;
     if (local) this.local = 'running';
-    const request = { batchId: link.batchId, now, since, patienceMs, alone, afterLoss, losses, local, work };
+    const request = { batchId: link.batchId, now, since, patienceMs, suspect, alone, afterLoss, losses, local, work };
     const answer = await runRound(stage, request, summary);
     this.roundsOut--;
     if (local) this.local = 'unstored';
@@ -128,12 +129,13 @@ export class Dispatcher {
       const { times } = this.refusal;
       this.refusal = { times: times + 1, until: this.now + doubling(1000, times, 10_000), reason: answer.declined };
     }
-    this.settle(
-      stage,
-      records,
-      answer,
-      alone && ('report' in answer || ('lost' in answer && answer.lost.begun === true)),
-    );
+    // A round that was still waiting, for a key or a slot, did not kill its worker.
+    const isBlameless = suspect && 'lost' in answer && !answer.lost.begun;
+    this.settle(stage, records, answer, alone, isBlameless);
+  }
+
+  private isSuspect(records: number[]): boolean {
+    return records.some((record) => this.schedule.standings.of(record).losses);
   }
 
   private mayRunLocally({ records, work }: Round): boolean {
@@ -143,18 +145,17 @@ export class Dispatcher {
     // Only an ordinary activity looks failed on the UI's timeline, and a record on its own is the one that people read.
     if (this.link.firstOffset === this.link.lastOffset && work[0].task.progress) return false;
     // A local round that kills its worker leaves no trace, so a suspect never gets one.
-    const isSuspect = records.some((record) => this.schedule.standings.of(record).losses);
-    return !isSuspect && this.now - this.lastRoundAt < BATCH_KEPT_MS / 2;
+    return !this.isSuspect(records) && this.now - this.lastRoundAt < BATCH_KEPT_MS / 2;
   }
 
-  private settle(stage: Stage, records: number[], answer: Answer, alone: boolean): void {
+  private settle(stage: Stage, records: number[], answer: Answer, alone: boolean, isBlameless = false): void {
     const { schedule } = this;
     this.hasNews = true;
     schedule.checkIn(records);
     if ('lost' in answer) {
       this.everLost = this.justLost = true;
       this.losses++;
-      schedule.lose(records, alone);
+      if (!isBlameless) schedule.lose(records, alone);
       schedule.keepCheckpoints(answer.lost.checkpoints);
     } else if ('report' in answer) {
       const { attempts, running } = answer.report;

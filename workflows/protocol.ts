@@ -135,6 +135,8 @@ export interface RoundRequest {
   since: number;
   /** How long to wait for a free key or handler slot before reporting nothing. */
   patienceMs: number;
+  /** A worker was lost with some of these records. The round heartbeats `begun` before it calls a handler. */
+  suspect: boolean;
   /** Run with nothing else in the process, so that a crash has one suspect. */
   alone: boolean;
   /** An earlier round may have run without reporting. */

@@ -87,3 +87,34 @@ scenario(
     expect(attempts[1].at).toBeGreaterThan(attempts[0].at);
   },
 );
+
+scenario(
+  'a record that only waited for its key while workers died is not taken for their killer',
+  { route: { batch: 1, retry: { attempts: 1e9, delay: '1s', factor: 1 } } },
+  async (rig) => {
+    await rig.send([{ key: 'a', failUntil: 'mended' }, { key: 'a' }]);
+    let worker = rig.run();
+    const { workflowId } = await rig.until(async () =>
+      (await rig.workflows()).find((each) => each.workflowId.endsWith('/1')),
+    );
+    const waiting = rig.client.workflow.getHandle(workflowId);
+    const rounds = async () =>
+      (await waiting.fetchHistory()).events!.flatMap(({ activityTaskScheduledEventAttributes: round }) =>
+        round ? [JSON.parse(Buffer.from(round.input!.payloads![0].data!).toString())] : [],
+      );
+    const isWaitingHere = async () =>
+      (await waiting.describe()).raw.pendingActivities!.some(({ lastWorkerIdentity }) =>
+        lastWorkerIdentity?.startsWith(`${worker.pid}@`),
+      );
+    while (((await rounds()).at(-1)?.losses ?? 0) < 3) {
+      await rig.until(isWaitingHere);
+      const lost = (await rounds()).at(-1).losses;
+      await worker.kill();
+      worker = rig.run();
+      await rig.until(async () => (await rounds()).at(-1).losses > lost || (await isWaitingHere()));
+    }
+    rig.set('mended');
+    await rig.seen('done', { offset: 1 });
+    expect((await rounds()).filter(({ alone }) => alone)).toEqual([]);
+  },
+);
