@@ -11,7 +11,7 @@ const BILLED = [
 
 /** Starts, activities, local activities, timers and signals. Past 200 workflows, it is scaled from the newest 200. */
 export async function countActions(address: string): Promise<number> {
-  const connection = await Connection.connect({ address });
+  const connection = await Connection.connect({ address, channelArgs: { 'grpc.max_receive_message_length': -1 } });
   const client = new Client({ connection });
   let [workflows, actions] = [0, 0];
   for await (const { workflowId, runId } of client.workflow.list()) {

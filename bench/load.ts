@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { createServer, type Server } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Type, type Schema } from 'avsc';
+import avsc from 'avsc';
 import type { Message } from '../src/core/record';
 import type { KafkaClient } from '../src/kafka/client';
 import type { Workload } from './workloads';
@@ -23,7 +23,7 @@ const ORDER = {
     note: 'string',
   }),
 };
-const avro = Type.forSchema(ORDER as Schema);
+const avro = avsc.Type.forSchema(ORDER as avsc.Schema);
 const SCHEMA_ID_1 = Buffer.of(0, 0, 0, 0, 1);
 
 /** Answers every request with the one schema. */

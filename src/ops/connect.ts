@@ -7,11 +7,14 @@ import { clientOn, connectionOptions, type TemporalClient } from '../temporal/cl
 import { operatorName } from './operator';
 import type { Session } from './session';
 
+const MAX_ANSWER_BYTES = 128 * 1024 * 1024;
 const CONNECT_MS = 5000;
 
 /** Through gRPC in JavaScript, which spares loading the worker. */
 export async function connectClient(options: CheckedConfig['temporal']): Promise<TemporalClient> {
-  const connection = Connection.lazy({ ...connectionOptions(options), connectTimeout: CONNECT_MS });
+  // A page of a large batch's history can pass gRPC's default of 4 MiB.
+  const channelArgs = { 'grpc.max_receive_message_length': MAX_ANSWER_BYTES };
+  const connection = Connection.lazy({ ...connectionOptions(options), channelArgs, connectTimeout: CONNECT_MS });
   try {
     await connection.withDeadline(Date.now() + CONNECT_MS, () => connection.ensureConnected());
   } catch (error) {

@@ -31,12 +31,15 @@ export function avroDecoder({ text, references }: Source, library: Library): (by
   let items = 0;
   /** avsc believes any length, and would read on past the end of a damaged record until memory ran out. */
   const bounded = (item: Type): Type =>
-    Object.assign(Object.create(item) as Type, {
-      _read(tap: Tap) {
-        if (!tap.isValid() || ++items > MAX_ITEMS) throw new RangeError('an array or map is longer than the record');
-        return item._read(tap);
+    // Defined, not assigned: a record's type is frozen, and so is the `_read` that this would inherit from it.
+    Object.create(item, {
+      _read: {
+        value(tap: Tap) {
+          if (!tap.isValid() || ++items > MAX_ITEMS) throw new RangeError('an array or map is longer than the record');
+          return item._read(tap);
+        },
       },
-    });
+    }) as Type;
   const collections: object[] = [];
   const options = {
     registry: {},

@@ -34,6 +34,7 @@ function checkCommits({ commits, records }: Evidence, complain: Complain): void 
   });
   for (const [partition, all] of groupBy(records, ({ partition }) => `${partition}`)) {
     const [committed, end] = [commits.at(-1)![Number(partition)], Number(all.at(-1)!.offset) + 1];
+    if (all.length !== end) complain(1, `only ${all.length} of partition ${partition}'s ${end} records could be read`);
     if (committed !== end) complain(1, `partition ${partition} is committed at ${committed}, and ends at ${end}`);
   }
 }

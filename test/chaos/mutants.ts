@@ -38,7 +38,7 @@ export const MUTANTS: Mutant[] = [
     name: 'dropping key order',
     breaks: 3,
     kind: 'kill',
-    edits: [['src/runtime/chain.js', /after: this\.predecessorsOf\([^)]*\)/, 'after: []']],
+    edits: [['src/runtime/chain.js', /after: this\.predecessorsOf\(.*\),/, 'after: [],']],
   },
 ];
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startTemporal } from '../../src/dev';
-import { withAdmin } from '../support/kafka';
+import { endOffsets, withAdmin } from '../support/kafka';
 import { startCluster } from '../support/kafka-peers/cluster';
 import { range, Rig } from '../support/rig/rig';
 import { until } from '../support/wait';
@@ -104,6 +104,11 @@ export async function runChaos(plan: Plan, { servers, ...addresses }: Servers): 
   const random = seeded(~plan.seed);
   let sent = 0;
 
+  async function stored(): Promise<number> {
+    const ends = await rig.until(() => endOffsets(rig.topic, rig.brokers).catch(() => undefined), 'the end offsets');
+    return ends.reduce((sum, end) => sum + end);
+  }
+
   async function feed(share: number): Promise<void> {
     const count = Math.min(Math.max(Math.round(share * plan.records) - sent, 10), plan.records - sent);
     const batch = orders(count, random, true);
@@ -129,6 +134,8 @@ export async function runChaos(plan: Plan, { servers, ...addresses }: Servers): 
     await Promise.all(seats.map(({ subject }) => subject.started()));
     await rig.allCommitted();
     const faults = await inflictAll({ rig, seats, servers }, plan, feed);
+    // kafkajs's producer can report success for records that it dropped while a leader moved.
+    while ((sent = await stored()) < plan.records) await feed(1);
     plan.say?.('Waiting for the last records');
     await rig.settled(SETTLE_MS);
     // Terminated workflows are closed already, and their owners look at them every ten seconds.
