@@ -79,7 +79,8 @@ export async function runOnce(track: Track, name: string, work: Workload, backlo
   killAll();
   process.off('exit', killAll);
   await Promise.all([load, ...exits]);
-  if (name.startsWith('ackflow')) score.actions = await countActions(server!.address);
+  // Listing decodes memos, for which this process has no key.
+  if (name.startsWith('ackflow') && feature !== 'encryption') score.actions = await countActions(server!.address);
   await server?.stop();
   return score;
 }
