@@ -31,6 +31,7 @@ export class Attempt implements Running {
   onFinish!: (record: number, outcome: Outcome) => void;
   /** It runs although the breaker is open. */
   isProbe = false;
+  passedFilter = false;
   private controller?: AbortController;
   private timeoutMs = Infinity;
   private abandon?: Abandon;

@@ -5,6 +5,10 @@ const RAMP_STEP_MS = 250;
 /** A round, as the gate sees it. */
 export interface Taker {
   queued: boolean;
+  /** How many records it has. */
+  readonly size: number;
+  /** Among large ones, the lowest goes first. */
+  readonly rank: number;
   wantsSlot(now: number): boolean;
   /** Must lead to one call of `release`. */
   takeSlot(now: number): void;
@@ -15,9 +19,14 @@ export interface RateLimit {
   per: number;
 }
 
-/** Shares a route's concurrency and rate limit among its rounds, in turn. */
+/**
+ * Shares a route's concurrency and rate limit among its rounds. Small rounds take turns. Large ones go one after
+ * another, so that they end at different times, and some run while Temporal stores the reports of others.
+ */
 export class Gate {
-  private readonly takers: Taker[] = [];
+  private readonly small: Taker[] = [];
+  private readonly large: Taker[] = [];
+  private servedLarge = false;
   /** When each call within the rate limit's window began. */
   private readonly starts: number[] = [];
   private limit: number;
@@ -34,7 +43,9 @@ export class Gate {
   }
 
   request(taker: Taker): void {
-    if (!taker.queued) this.takers.push(taker);
+    const { large } = this;
+    if (!taker.queued && taker.size <= this.slots) this.small.push(taker);
+    else if (!taker.queued) large.splice(large.findLastIndex(({ rank }) => rank <= taker.rank) + 1, 0, taker);
     taker.queued = true;
     this.fill();
   }
@@ -62,16 +73,18 @@ export class Gate {
   }
 
   private fill(): void {
-    const { takers, rate } = this;
-    while (!this.paused && this.busy < this.limit && takers.length > 0) {
+    const { small, large, rate } = this;
+    while (!this.paused && this.busy < this.limit && small.length + large.length > 0) {
       const now = performance.now();
       if (now - this.yieldedAt > YIELD_AFTER_MS) return this.pause(0);
       const waitMs = rate ? this.waitForRate(rate, now) : 0;
       if (waitMs > 0) return this.pause(waitMs);
-      const taker = takers.shift()!;
+      const isLarge = (this.servedLarge = small.length === 0 || (large.length > 0 && !this.servedLarge));
+      const taker = isLarge ? large[0] : small.shift()!;
       taker.queued = taker.wantsSlot(now);
+      if (isLarge && !taker.queued) large.shift();
       if (!taker.queued) continue;
-      takers.push(taker);
+      if (!isLarge) small.push(taker);
       this.busy++;
       if (rate) this.starts.push(now);
       taker.takeSlot(now);

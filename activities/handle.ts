@@ -1,6 +1,8 @@
 // The `handle` stage: decode a record and run its current step.
 import { describeError } from '../src/core/error-info';
 import { isRetryLater, namedError, withCauses } from '../src/core/errors';
+import type { HandlerContext } from '../src/core/handlers';
+import type { UserFunction } from '../src/core/route-check';
 import type { Outcome } from '../workflows/protocol';
 import type { Attempt } from './attempt';
 import { contextOf } from './context';
@@ -53,35 +55,70 @@ export const turnAway = (attempt: Attempt, error?: unknown): Outcome => {
   return again(attempt, 'breakerOpen', waitMs, error, { waits: 1, ...(error !== undefined && { called: true }) });
 };
 
-export async function handle(attempt: Attempt): Promise<Outcome> {
-  const { runner } = attempt.setting;
+type End = (outcome: Outcome) => void;
+type Decide = (attempt: Attempt, given: unknown) => Outcome | Promise<Outcome>;
+
+const TURNED_DOWN = Symbol('the filter turned the record down');
+
+/**
+ * Calls `end` once, and never before returning. It is written with callbacks because Temporal's SDK turns on Node's
+ * promise hooks, under which an async function here costs a tenth of the throughput.
+ */
+export function handle(attempt: Attempt, end: End): void {
   const step = stepOf(attempt);
   attempt.limit(step.timeout, step.graceMs, abandon);
-  let value: unknown;
+  const value = orRejection(decode, attempt, undefined);
+  if (!isThenable(value)) return call(attempt, value, end);
+  Promise.resolve(value).then(
+    (decoded) => call(attempt, decoded, end),
+    (error: unknown) => conclude(attempt, undecodable, error, end),
+  );
+}
+
+function call(attempt: Attempt, value: unknown, end: End): void {
+  Promise.resolve(orRejection(run, attempt, value)).then(
+    (result) => conclude(attempt, returned, result, end),
+    (error: unknown) => conclude(attempt, threw, error, end),
+  );
+}
+
+function conclude(attempt: Attempt, decide: Decide, given: unknown, end: End): void {
+  const outcome = orRejection(decide, attempt, given);
+  if ('result' in outcome) end(outcome);
+  else outcome.then(end, (fault: unknown) => end(postpone(attempt, fault)));
+}
+
+function orRejection<T>(work: (attempt: Attempt, given: unknown) => T, attempt: Attempt, given: unknown): T | Promise<never> {
   try {
-    value = decode(attempt);
-    if (isThenable(value)) value = await value;
+    return work(attempt, given);
   } catch (error) {
-    runner.gates.handle.refund(attempt.startedAt);
-    return undecodable(attempt, error);
+    // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- user code can throw anything
+    return Promise.reject(error);
   }
-  let result: unknown;
-  let passedFilter = false;
-  try {
-    const context = contextOf(attempt, step.name);
-    const { filter } = runner.route;
-    if (filter && step === runner.steps[0]) {
-      passedFilter = hasPassedFilter(attempt) || Boolean(await filter(value, context));
-      if (!passedFilter) return filtered(attempt);
-    }
-    result = await step.run(value, context);
-    if (step.sendsToQueue) result = await sendToQueue(attempt, result);
-  } catch (error) {
-    return notingFilter(failed(attempt, error), passedFilter);
-  }
-  if (attempt.wasCutShort) return notingFilter(abandon(attempt), passedFilter);
+}
+
+function run(attempt: Attempt, value: unknown): unknown {
+  const { route, steps } = attempt.setting.runner;
+  const step = stepOf(attempt);
+  const context = contextOf(attempt, step.name);
+  const filter = step === steps[0] ? route.filter : undefined;
+  return filter || step.sendsToQueue ? runWithExtras(attempt, value, context, filter) : step.run(value, context);
+}
+
+async function runWithExtras(attempt: Attempt, value: unknown, context: HandlerContext, filter?: UserFunction): Promise<unknown> {
+  const step = stepOf(attempt);
+  attempt.passedFilter = filter !== undefined && (hasPassedFilter(attempt) || Boolean(await filter(value, context)));
+  if (filter && !attempt.passedFilter) return TURNED_DOWN;
+  const result = await step.run(value, context);
+  return step.sendsToQueue ? sendToQueue(attempt, result) : result;
+}
+
+function returned(attempt: Attempt, result: unknown): Outcome | Promise<Outcome> {
+  if (result === TURNED_DOWN) return filtered(attempt);
+  if (attempt.wasCutShort) return threw(attempt, attempt.abortError);
+  const step = stepOf(attempt);
   step.breaker?.succeeded(isFirstCall(attempt), attempt.isProbe);
-  if (step.next || runner.route.output) return keepResult(attempt, step, result);
+  if (step.next || attempt.setting.runner.route.output) return keepResult(attempt, step, result);
   return attempt.number === 1 ? step.handledAtOnce : { ...step.handledAtOnce, attempt: attempt.number };
 }
 
@@ -97,7 +134,9 @@ function filtered(attempt: Attempt): Outcome {
 const hasPassedFilter = ({ task }: Attempt): boolean =>
   (task.progress?.notes as FilterNotes | undefined)?.passedFilter ?? false;
 
-function notingFilter(outcome: Outcome, passedFilter: boolean): Outcome {
+function threw(attempt: Attempt, error: unknown): Outcome {
+  const { passedFilter } = attempt;
+  const outcome = failed(attempt, error);
   const { next } = outcome;
   if (!passedFilter || next?.stage !== 'handle') return outcome;
   return { ...outcome, next: { ...next, notes: { ...next.notes, passedFilter } satisfies FilterNotes } };
@@ -129,6 +168,7 @@ function failed(attempt: Attempt, thrown: unknown): Outcome {
 }
 
 async function undecodable(attempt: Attempt, error: unknown): Promise<Outcome> {
+  attempt.setting.runner.gates.handle.refund(attempt.startedAt);
   const later = withCauses(error).find(isRetryLater);
   if (later) return postpone(attempt, error, later.after);
   const { undecodable: strategy } = attempt.setting.runner.route;

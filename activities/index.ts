@@ -140,7 +140,7 @@ export class Activities {
   /** A round with a failed attempt fails, so that it looks failed in the UI. */
   private deliver(stage: Stage, ledger: Ledger, report: Report): StoredReport {
     this.watches.keep(ledger, report);
-    this.services.links.link(ledger.workflowId).reported(ledger.finished >= ledger.batch.count);
+    this.services.links.link(ledger.workflowId).reported(ledger.finished >= ledger.batch.count, report.busy ?? false);
     const { logger, observer, routes, group } = this.services;
     logReport(logger, stage, ledger, report);
     observer?.report?.(routeOf(routes, group, ledger.link.topic)!, stage, ledger.link, report);

@@ -25,7 +25,7 @@ import type { Runner, Step } from './runner';
 import { undo } from './undo';
 
 const STAGE_WORK: Record<Stage, (attempt: Attempt) => Promise<Outcome>> = {
-  handle,
+  handle: (attempt) => new Promise((resolve) => handle(attempt, resolve)),
   publishOutput: publishStored,
   undo,
   deadLetter,
@@ -40,6 +40,8 @@ const RANDOM_PROBES = 2;
 export class Round implements Setting, Taker {
   readonly luck = Math.random();
   queued = false;
+  readonly size: number = 0;
+  readonly rank: number;
   private readonly beganAt = performance.now();
   private readonly tasks: (Task | undefined)[];
   /** The next record in each record's lane. */
@@ -70,8 +72,12 @@ export class Round implements Setting, Taker {
   ) {
     this.tasks = new Array<undefined>(ledger.batch.count).fill(undefined);
     this.behind = new Int32Array(ledger.batch.count).fill(NOBODY);
-    for (const { records, task } of request.work)
-      for (const record of fromRecordSet(records)) this.tasks[record] = task;
+    for (const { records, task } of request.work) {
+      const alike = fromRecordSet(records);
+      for (const record of alike) this.tasks[record] = task;
+      this.size += alike.length;
+    }
+    this.rank = request.since;
     this.gate = runner.gates[stage];
     this.predecessors = new Predecessors(ledger, runner.services, (records) => this.offerAll(records));
   }
@@ -132,10 +138,10 @@ export class Round implements Setting, Taker {
     // The breaker may have opened while the record waited for its slot.
     const isBarred = !attempt.isProbe && step?.breaker?.mayBeOpen;
     if (isBarred) this.gate.refund(now);
-    (isBarred ? Promise.resolve(turnAway(attempt)) : this.begin(attempt)).then(
-      (outcome) => attempt.finish(outcome),
-      (fault: unknown) => attempt.finish(postpone(attempt, fault)),
-    );
+    const end = (outcome: Outcome): void => attempt.finish(outcome);
+    if (step && !isBarred && !this.request.suspect && !this.runner.services.observer?.attempt) return handle(attempt, end);
+    const outcome = isBarred ? Promise.resolve(turnAway(attempt)) : this.begin(attempt);
+    outcome.then(end, (fault: unknown) => end(postpone(attempt, fault)));
   }
 
   private begin(attempt: Attempt): Promise<Outcome> {

@@ -14,6 +14,8 @@ import { asSummary, duration, plural, roundSummary, waitSummary } from './summar
 
 const MAX_ROUNDS_AT_ONCE = 8;
 const LOCAL_PATIENCE_MS = 500;
+/** Large rounds run one after another, so they may have to queue. */
+const LARGE_ROUND = { records: 1000, patienceMs: 1500 };
 
 /** Handlers that outlived their round. */
 export interface Watch {
@@ -107,7 +109,8 @@ export class Dispatcher {
   private async run(round: Round, local: boolean): Promise<void> {
     const { stage, records, work, alone } = round;
     this.lastRoundAt = this.now;
-    const patienceMs = local ? LOCAL_PATIENCE_MS : doubling(2000, Math.max(0, this.emptyRounds - 1), MAX_PATIENCE_MS);
+    const localMs = records.length > LARGE_ROUND.records ? LARGE_ROUND.patienceMs : LOCAL_PATIENCE_MS;
+    const patienceMs = local ? localMs : doubling(2000, Math.max(0, this.emptyRounds - 1), MAX_PATIENCE_MS);
     const { link, since, now, everLost: afterLoss, losses } = this;
     const suspect = this.isSuspect(records);
     const summary = roundSummary(round, this.justLost);

@@ -59,17 +59,28 @@ export function writeVarint(target: Buffer, at: number, value: number): number {
   return at + 1;
 }
 
-export function varint(value: number): Buffer {
-  const target = Buffer.allocUnsafe(MAX_VARINT_BYTES);
-  return target.subarray(0, writeVarint(target, 0, value));
+export function varintSize(value: number): number {
+  let size = 1;
+  for (let magnitude = value < 0 ? -value - 1 : value; magnitude >= 64; magnitude /= 128) size++;
+  return size;
+}
+
+const fieldSize = (length: number): number => varintSize(length) + length;
+
+function writeField(target: Buffer, at: number, bytes: Buffer | null): number {
+  at = writeVarint(target, at, bytes ? bytes.length : -1);
+  if (bytes) target.set(bytes, at);
+  return at + (bytes?.length ?? 0);
 }
 
 export function encodeBody({ key, value, headers }: Message): Buffer {
-  const field = (bytes: Buffer | null): Buffer[] => (bytes ? [varint(bytes.length), bytes] : [varint(-1)]);
-  return Buffer.concat([
-    ...field(key),
-    ...field(value),
-    varint(headers.length),
-    ...headers.flatMap(([name, bytes]) => [...field(Buffer.from(name)), ...field(bytes)]),
-  ]);
+  let size = fieldSize(key?.length ?? 0) + fieldSize(value?.length ?? 0) + varintSize(headers.length);
+  for (const [name, bytes] of headers) size += fieldSize(Buffer.byteLength(name)) + fieldSize(bytes?.length ?? 0);
+  const body = Buffer.allocUnsafe(size);
+  let at = writeVarint(body, writeField(body, writeField(body, 0, key), value), headers.length);
+  for (const [name, bytes] of headers) {
+    at = writeVarint(body, at, Buffer.byteLength(name));
+    at = writeField(body, at + body.write(name, at), bytes);
+  }
+  return body;
 }

@@ -23,7 +23,7 @@ export class BatchDecoder {
   private readonly abortingProducers = new Set<bigint>();
 
   constructor(
-    private readonly fetched: Omit<Fetched, 'errorCode'>,
+    private readonly fetched: Omit<Fetched, 'errorCode' | 'endOffset'>,
     /** Every offset below this has been decoded or passed over. */
     public nextOffset: number,
   ) {

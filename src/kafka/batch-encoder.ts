@@ -1,30 +1,35 @@
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { crc32c } from '@node-rs/crc32';
-import { varint } from '../core/wire';
+import { varintSize, writeVarint } from '../core/wire';
 import { AT, CODEC, MAGIC } from './batch-format';
 
 /** The most that a record's length, attributes, timestamp and offset add to its body here. */
 export const RECORD_OVERHEAD_BYTES = 12;
 
-const NO_ATTRIBUTES_OR_DELAY = Buffer.of(0, 0);
+/** Leaves room for the batch's header, zeroed. */
+function withRecords(bodies: Buffer[]): Buffer {
+  const batch = Buffer.allocUnsafe(bodies.reduce<number>((sum, body) => sum + body.length + RECORD_OVERHEAD_BYTES, AT.records));
+  let at: number = AT.records;
+  bodies.forEach((body, index) => {
+    at = writeVarint(batch, at, 2 + varintSize(index) + body.length);
+    at = writeVarint(batch, batch.writeInt16BE(0, at), index); // no attributes and no delay
+    batch.set(body, at);
+    at += body.length;
+  });
+  return batch.fill(0, 0, AT.records).subarray(0, at);
+}
 
 /**
  * A batch of record bodies, stamped with the present, since brokers refuse times far from their own.
  * It names no producer: with sequence numbers, a broker can take a new batch for a repeat, and acknowledge and drop it.
  */
 export async function encodeBatch(bodies: Buffer[], codec: 'none' | 'gzip'): Promise<Buffer> {
-  const plain = Buffer.concat(
-    bodies.flatMap((body, index) => {
-      const offsetDelta = varint(index);
-      const length = NO_ATTRIBUTES_OR_DELAY.length + offsetDelta.length + body.length;
-      return [varint(length), NO_ATTRIBUTES_OR_DELAY, offsetDelta, body];
-    }),
-  );
-  const batch = Buffer.concat([
-    Buffer.alloc(AT.records),
-    codec === 'gzip' ? await promisify(gzip)(plain, { level: 9 }) : plain,
-  ]);
+  let batch = withRecords(bodies);
+  if (codec === 'gzip') {
+    const zipped = await promisify(gzip)(batch.subarray(AT.records), { level: 9 });
+    batch = Buffer.concat([batch.subarray(0, AT.records), zipped]);
+  }
   const now = BigInt(Date.now());
   batch.writeInt32BE(batch.length - AT.leaderEpoch, AT.length);
   batch.writeInt32BE(-1, AT.leaderEpoch);

@@ -8,7 +8,7 @@ import { requestFetch, type Fetched } from './requests';
 import { backoffMs, pause, rareWarning } from './retry';
 
 const READER_BYTES = 4 << 20;
-const TOTAL_BYTES = 64 << 20;
+const TOTAL_BYTES = 32 << 20;
 const POLL_MS = { 'long poll': 1_000, 'short poll': 40 } as const;
 /** A topic that went unwatched for this long may have been replaced, so its id is checked before reading on. */
 const UNWATCHED_MS = 3_000;
@@ -72,10 +72,10 @@ export class Fetcher {
       if (source.reader.ended) this.sources.delete(source);
       else total += source.reader.bufferedBytes;
     }
-    const share = Math.min(READER_BYTES, TOTAL_BYTES / this.sources.size);
     const ready = new Map<string, Source[]>();
     for (const source of this.sources) {
       const { reader, leader } = source;
+      const share = this.shareOf(reader);
       // A batch is decoded whole, so shares can be overdrawn. Past the total, only those being waited for go on.
       if (total >= TOTAL_BYTES && !reader.starved) continue;
       total -= reader.bufferedBytes;
@@ -89,21 +89,25 @@ export class Fetcher {
     for (const [leader, sources] of ready) {
       // Waiting out a short poll lets its readers join the next long one.
       if (this.polling['short poll'].has(leader)) continue;
-      this.poll(leader, this.polling['long poll'].has(leader) ? 'short poll' : 'long poll', sources, share);
+      this.poll(leader, this.polling['long poll'].has(leader) ? 'short poll' : 'long poll', sources);
     }
   }
 
-  private poll(leader: string, poll: Poll, ready: Source[], share: number): void {
+  private shareOf({ isFavoured }: Reader): number {
+    return isFavoured ? READER_BYTES : Math.min(READER_BYTES, TOTAL_BYTES / this.sources.size);
+  }
+
+  private poll(leader: string, poll: Poll, ready: Source[]): void {
     // A request can name a partition only once: of two readers of it, the one that has waited longer goes.
     const distinct = new Map(ready.sort((a, b) => b.watchedAt - a.watchedAt).map((each) => [keyOf(each.reader), each]));
     if (distinct.size < ready.length) this.schedule(); // the other must not sit out a long poll
     // Only the first partition with data may exceed its byte limit, so the one served longest ago leads.
     const sources = [...distinct.values()].sort((a, b) => a.servedAt - b.servedAt);
-    const wanted = sources.map(({ reader: { topic, partition, nextOffset } }) => ({
-      topic,
-      partition,
-      offset: nextOffset,
-      maxBytes: Math.ceil(share / 2),
+    const wanted = sources.map(({ reader }) => ({
+      topic: reader.topic,
+      partition: reader.partition,
+      offset: reader.nextOffset,
+      maxBytes: Math.ceil(this.shareOf(reader) / 2),
     }));
     this.polling[poll].add(leader);
     const answers = this.cluster

@@ -12,6 +12,10 @@ export interface PartitionReader {
   wait(signal: AbortSignal, timeoutMs: number): Promise<void>;
   /** All that is buffered. `nextOffset` is past trailing control, aborted and empty batches. No slab is empty. */
   take(): { slabs: Slab[]; nextOffset: number };
+  /** At the last fetch, the broker had more than has been taken. */
+  readonly isBehind: boolean;
+  /** Set it to fetch a full buffer, however many readers share the memory. */
+  isFavoured: boolean;
   close(): void;
 }
 
@@ -23,10 +27,12 @@ export class Reader implements PartitionReader {
   bufferedBytes = 0;
   /** Somebody has waited for this reader and had nothing since. */
   starved = false;
+  isFavoured = false;
   /** Set for good, by a failure or by close(). */
   ended?: Error;
   private slabs: Slab[] = [];
   private takenTo: number;
+  private endOffset = 0;
   /** The rest of the last fetch, left compressed until there is room for it. */
   private undecoded?: BatchDecoder;
   private readonly waiters = new Set<() => void>();
@@ -42,6 +48,10 @@ export class Reader implements PartitionReader {
 
   get needsFetch(): boolean {
     return !this.undecoded && !this.ended;
+  }
+
+  get isBehind(): boolean {
+    return !this.ended && this.takenTo < this.endOffset;
   }
 
   async wait(signal: AbortSignal, timeoutMs: number): Promise<void> {
@@ -79,6 +89,7 @@ export class Reader implements PartitionReader {
   }
 
   accept(fetched: Fetched): void {
+    this.endOffset = fetched.endOffset;
     if (!this.ended) this.undecoded = new BatchDecoder(fetched, this.nextOffset);
   }
 

@@ -34,6 +34,8 @@ export interface Fetched {
   topic: string;
   partition: number;
   errorCode: number;
+  /** Where the partition's committed records end. */
+  endOffset: number;
   aborted: AbortedTransaction[];
   /** Record batches as they are on disk. The last may be cut short. */
   batches: Buffer;
@@ -121,7 +123,8 @@ function decodeFetch(
     return fields.array((): Fetched => {
       const partition = fields.int32();
       const errorCode = fields.int16();
-      fields.skip(version >= 5 ? 24 : 16); // high watermark, last stable and first offsets
+      const endOffset = Number(fields.skip(8).int64()); // after the high watermark
+      if (version >= 5) fields.skip(8); // first offset
       const aborted = fields.array(() => ({
         producerId: fields.int64(),
         firstOffset: checkOffset(Number(fields.int64())),
@@ -133,6 +136,7 @@ function decodeFetch(
         topic,
         partition,
         errorCode,
+        endOffset,
         aborted,
         batches: batches.length * 2 < payload.length ? Buffer.from(batches) : batches,
       };

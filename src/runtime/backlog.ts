@@ -38,6 +38,8 @@ export interface Cut {
 /** Records that have been fetched and not yet handed over, and the cutting of them into batches that Temporal takes. */
 export class Backlog {
   count = 0;
+  /** It may cut a full batch, however many partitions share the memory. */
+  hasTurn = false;
   private readonly spans: Span[] = [];
   /** Packed size over plain size, as last measured. */
   private ratio = 0.25;
@@ -59,9 +61,14 @@ export class Backlog {
   }
 
   /** Whether more records would make no difference to a cut of this many. */
-  fills(records: number): boolean {
+  fills(records = MAX_BATCH_RECORDS): boolean {
     const bytes = this.spans.reduce((sum, { slab, from, to }) => sum + slab.ends[to - 1] - slab.starts[from], 0);
     return this.count >= records || bytes >= this.budget;
+  }
+
+  /** Its share of the memory makes for batches so small that a wait for a turn pays. */
+  get isCramped(): boolean {
+    return this.share < MAX_BATCH_BYTES / 4;
   }
 
   /** The key hashes of the largest cut. */
@@ -101,9 +108,12 @@ export class Backlog {
   }
 
   private get budget(): number {
-    const { packedShare, partitions = 1 } = this.limits;
-    const share = Math.max(BYTES_FOR_ALL_PARTITIONS / partitions, MIN_BATCH_BYTES);
-    return Math.min((0.95 * MAX_PACKED_BYTES * packedShare) / this.ratio, share, MAX_BATCH_BYTES);
+    const packable = (0.95 * MAX_PACKED_BYTES * this.limits.packedShare) / this.ratio;
+    return Math.min(packable, this.hasTurn ? Infinity : this.share, MAX_BATCH_BYTES);
+  }
+
+  private get share(): number {
+    return Math.max(BYTES_FOR_ALL_PARTITIONS / (this.limits.partitions ?? 1), MIN_BATCH_BYTES);
   }
 
   private first(most: number): Span[] {

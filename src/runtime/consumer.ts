@@ -6,7 +6,7 @@ import { connectKafka, type KafkaClient, type Membership } from '../kafka/client
 import { isFatal } from '../kafka/errors';
 import { listUnfinishedLinks } from '../temporal/links';
 import type { ConsumerServices } from './hand-off';
-import { Owner, ReconnectRequest } from './owner';
+import { Owner, ReconnectRequest, RouteIntake } from './owner';
 
 const RECONNECT_MS = 2000;
 /** Temporal allows ten listings a second, and every partition of a new group wants one. */
@@ -71,10 +71,14 @@ export class Consumer {
     const { group, routes, temporal } = this.config;
     const scope = scopeOf(kafka.clusterId, temporal.namespace);
     const services = { ...this.given, kafka, scope, limits: this.limits, listUnfinished: () => this.listUnfinished() };
+    const intakes = new Map(routes.map((route) => [route, new RouteIntake()]));
     return kafka.join({
       group,
       topics: () => topicsOf(this.config, kafka),
-      own: (claim) => new Owner(services, claim, routeOf(routes, group, claim.topic)!, this.fetchFailures).run(),
+      own: (claim) => {
+        const route = routeOf(routes, group, claim.topic)!;
+        return new Owner(services, claim, route, intakes.get(route)!, this.fetchFailures).run();
+      },
       refreshMs: 10_000,
     });
   }

@@ -1,5 +1,4 @@
 import type { Outbox } from '../../activities/services';
-import { MAX_BATCH_RECORDS } from '../core/batch';
 import type { ChainPosition } from '../core/commit-metadata';
 import type { Logger } from '../core/logger';
 import { Bell } from '../core/pause';
@@ -13,6 +12,7 @@ import { LastResort } from './last-resort';
 import { OpenLinks } from './open-links';
 import { SHORT_QUEUE, type Hold, type Pacer } from './pacer';
 import type { Troubles } from './troubles';
+import { TurnTaker, type Turns } from './turns';
 
 const LOOK_AGAIN_MS = 500;
 const ADOPT_EVERY_MS = 10_000;
@@ -30,6 +30,7 @@ export interface Ownership {
   claim: Claim;
   route: CheckedRoute;
   pacer: Pacer;
+  turns: Turns;
   logger: Logger;
   /** Says that the partition is in working order, or what is amiss though records are being taken. */
   report(trouble?: string): void;
@@ -51,6 +52,7 @@ export class HandOff {
   private readonly links: OpenLinks;
   private readonly lastResort: LastResort;
   private readonly news = new Bell();
+  private readonly turns: TurnTaker;
   private extendedAt = performance.now();
   private ahead?: { limit: number; cut: Cut };
 
@@ -64,6 +66,7 @@ export class HandOff {
     this.chain = new Chain(services, claim.topic, claim.partition, position);
     this.lastResort = new LastResort(services, route, claim, logger);
     this.links = new OpenLinks(this.chain, pacer, this.lastResort, this.news.ring);
+    this.turns = new TurnTaker(ownership.turns, this.news.ring);
   }
 
   /** Until the claim's signal. */
@@ -79,22 +82,28 @@ export class HandOff {
     limits.partitions = (limits.partitions ?? 0) + 1;
     signal.addEventListener('abort', this.news.ring);
     try {
-      while (!signal.aborted) await this.turn(reader, backlog);
+      while (!signal.aborted) await this.step(reader, backlog);
     } finally {
       signal.removeEventListener('abort', this.news.ring);
       limits.partitions--;
       reader.close();
       links.close();
+      this.turns.close();
     }
   }
 
-  private async turn(reader: PartitionReader, backlog: Backlog): Promise<void> {
+  private async step(reader: PartitionReader, backlog: Backlog): Promise<void> {
     const { chain, commits, links } = this;
     const { claim } = this.ownership;
     links.review();
     const isPaused = this.services.isPaused?.(this.ownership.route);
-    const { hold, limit } = this.plan(reader, backlog);
-    links.follow(hold !== undefined && !isPaused, hold === 'full' || hold === 'queue');
+    const plan = this.plan(reader, backlog);
+    const { limit } = plan;
+    const wantsTurn = !plan.hold && !isPaused && limit > 0 && backlog.isCramped && (reader.isBehind || backlog.fills());
+    const answer = this.turns.ask(wantsTurn, performance.now());
+    const hold = answer === 'wait' ? 'turn' : plan.hold;
+    links.follow(plan.hold !== undefined && !isPaused, hold === 'full' || hold === 'queue');
+    if (answer === 'go') return this.handOver(await this.cutInFull(reader, backlog, limit), backlog);
     const { ahead } = this;
     const prepared = ahead && ahead.cut.batch.count <= limit && limit <= 2 * ahead.limit ? ahead.cut : undefined;
     if (backlog.count > 0 && !hold && !isPaused) return this.handOver(prepared ?? (await backlog.cut(limit)), backlog);
@@ -107,7 +116,7 @@ export class HandOff {
         await commits.save(chain.position);
         throw new FetchFailed(error, chain.position);
       });
-    } else if (hold === 'pace' && !prepared && backlog.fills(limit)) {
+    } else if (hold === 'pace' && !prepared && !backlog.isCramped && backlog.fills(limit)) {
       this.ahead = { limit, cut: await backlog.cut(limit) };
     } else {
       await this.news.wait(LOOK_AGAIN_MS);
@@ -120,12 +129,25 @@ export class HandOff {
   private plan(reader: PartitionReader, backlog: Backlog): { limit: number; hold?: Hold } {
     const { pacer, route } = this.ownership;
     const [open, now] = [this.links.all, performance.now()];
-    if (!backlog.fills(MAX_BATCH_RECORDS)) backlog.add(reader.take());
+    if (!backlog.fills()) backlog.add(reader.take());
     if (backlog.count === 0) return { limit: 0 };
     const queue = open.length > SHORT_QUEUE ? this.chain.queueFor(() => backlog.keys, route.ordering) : undefined;
     const limit = pacer.limit(open, backlog.count, now, queue?.depth);
     const gathers = queue && !backlog.fills(limit) && pacer.gathers(queue, now);
     return { limit, hold: pacer.hold(open, backlog.count, now) ?? (gathers ? 'queue' : undefined) };
+  }
+
+  /** It waits only for records that the broker has already. */
+  private async cutInFull(reader: PartitionReader, backlog: Backlog, limit: number): Promise<Cut> {
+    backlog.hasTurn = reader.isFavoured = true;
+    for (const end = performance.now() + LOOK_AGAIN_MS; reader.isBehind && !backlog.fills(limit);) {
+      if (performance.now() >= end || this.ownership.claim.signal.aborted) break;
+      // A failure comes again once the records before it are handed over.
+      await reader.wait(this.ownership.claim.signal, end - performance.now()).catch(() => undefined);
+      backlog.add(reader.take());
+    }
+    reader.isFavoured = false;
+    return backlog.cut(limit).finally(() => (backlog.hasTurn = false));
   }
 
   /** A redrive adds links too. A busy owner runs into them, and an idle one has to look. */
@@ -146,6 +168,7 @@ export class HandOff {
       try {
         const link = await chain.append({ batch, packed, ordering: route.ordering, next: `${nextOffset}` });
         if (link) pacer.started(link, performance.now());
+        if (link) this.turns.passTo(link, batch.bytes);
       } catch (error) {
         return shrinkOrThrow(error, this.services.limits, this.ownership.logger);
       }

@@ -18,11 +18,18 @@ import { reasonOf, statusOf } from '../temporal/calls';
 import { CommitChangedError, Commits } from './commits';
 import { FetchFailed, HandOff, type ConsumerServices, type Ownership } from './hand-off';
 import { Pacer } from './pacer';
+import { Turns } from './turns';
 
 const MAX_BACKOFF_MS = 5000;
 
 /** The consumer should close its connections to Kafka and join the group again. */
 export class ReconnectRequest extends Error {}
+
+/** What a route's partitions share in one process. */
+export class RouteIntake {
+  readonly turns = new Turns();
+  readonly pace: { paceMs?: number } = {};
+}
 
 /** Keeps one partition's hand-off going for as long as the claim lasts. It rejects only with what cannot be waited out. */
 export class Owner {
@@ -34,6 +41,7 @@ export class Owner {
     private readonly services: ConsumerServices,
     claim: Claim,
     route: CheckedRoute,
+    { turns, pace }: RouteIntake,
     /** Fetch failures in a row, by place. It outlives a reconnect. */
     private readonly fetchFailures: Map<string, { offset: number; times: number }>,
   ) {
@@ -47,7 +55,8 @@ export class Owner {
     this.ownership = {
       claim,
       route,
-      pacer: new Pacer(route),
+      pacer: new Pacer(route, pace),
+      turns,
       logger: services.logger.child({ topic, partition }),
       report,
     };

@@ -23,7 +23,7 @@ export interface Paced {
   state?: { status: string; memo: LinkMemo };
 }
 
-export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace' | 'queue';
+export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace' | 'queue' | 'turn';
 
 /** The open links that hold keys of the waiting records. */
 export interface Queue {
@@ -37,8 +37,7 @@ const unfinishedMemos = (links: Paced[]): LinkMemo[] =>
 
 /** Decides when a partition's next workflow starts, and how many records it gets. */
 export class Pacer {
-  /** How long a handler call takes: undefined before any report, and Infinity while the first call goes on. */
-  private paceMs?: number;
+  private ownPaceMs?: number;
   /** Links in a row that have reported while calls were slow. The first call is often slow on its own. */
   private slowReports = 0;
   /** Links that have not reported yet, and when each started. */
@@ -48,7 +47,11 @@ export class Pacer {
   private startsUnderBreaker = 0;
   private closedSince = 0;
 
-  constructor(private readonly route: CheckedRoute) {}
+  constructor(
+    private readonly route: CheckedRoute,
+    /** The latest measure from any of the route's partitions, which serves until this one has its own. */
+    private readonly typical: { paceMs?: number } = {},
+  ) {}
 
   started(link: Paced, now: number): void {
     this.awaited.set(link, now);
@@ -63,9 +66,9 @@ export class Pacer {
     if (status === 'finished') this.closedSince = Math.max(this.closedSince, memo.since);
     if (!this.measured.has(link) && (memo.paceMs || status === 'finished')) {
       this.measured.add(link);
-      this.paceMs = memo.paceMs || this.estimate(memo);
+      this.ownPaceMs = this.typical.paceMs = memo.paceMs || this.estimate(memo);
     }
-    this.paceMs ??= Infinity;
+    this.ownPaceMs ??= Infinity;
     if (this.awaited.delete(link)) this.slowReports = this.isSlow ? this.slowReports + 1 : 0;
   }
 
@@ -102,6 +105,11 @@ export class Pacer {
     const least = depth > SHORT_QUEUE ? MAX_BATCH_RECORDS : GROWTH_IN_SILENCE ** this.overdue(now);
     const size = batch === 'auto' ? Math.max(this.autoSize(backlog), least) : batch;
     return Math.max(Math.min(size, MAX_BATCH_RECORDS, underBreaker, this.room(memos)), 1);
+  }
+
+  /** How long a handler call takes: undefined before any report, and Infinity while the first call goes on. */
+  private get paceMs(): number | undefined {
+    return this.ownPaceMs ?? this.typical.paceMs;
   }
 
   private get isSlow(): boolean {

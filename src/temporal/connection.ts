@@ -40,7 +40,8 @@ export async function connectTemporal(options: CheckedConfig['temporal'], logger
   refuseLeakyBundle(options);
   installRuntime(logger);
   const connection = await new Promise<NativeConnection>((resolve, reject) => {
-    const connecting = NativeConnection.connect(settings);
+    // Batches are compressed already, and the SDK's gzip would cost both sides more than all their other work on them.
+    const connecting = NativeConnection.connect({ ...settings, grpcCompression: { codec: 'none' } });
     const cancel = after(CONNECT_MS, () => {
       reject(new Error(`no answer in ${CONNECT_MS / 1000} s`));
       connecting.then((late) => late.close()).catch(() => undefined);

@@ -41,6 +41,8 @@ export class WatchedLink {
   private tail?: LinkTail;
   private quietUntil = 0;
   private isClosing = false;
+  /** What its last round in this process said, which is known sooner than its memo. */
+  private wasBusy?: boolean;
   private waitMs = SHORTEST_WAIT_MS;
   private askedAt = -Infinity;
 
@@ -57,6 +59,12 @@ export class WatchedLink {
     return (
       !this.state || (this.state.memo.unfinished > 0 && (this.freeAt === Infinity || performance.now() < this.freeAt))
     );
+  }
+
+  /** It has records that lack only a free handler. For pacing alone, since it may run ahead of what is stored. */
+  get wantsHandlers(): boolean {
+    if (this.state?.status !== 'open' || this.wasBusy === false) return false;
+    return !this.state.memo.begun || this.state.memo.halt === 'busy';
   }
 
   holds(key: number): boolean {
@@ -87,9 +95,11 @@ export class WatchedLink {
     this.quietUntil = performance.now() + FIRST_ROUND_MS;
   }
 
-  reported(isLast: boolean): void {
+  reported(isLast: boolean, isBusy: boolean): void {
     this.quietUntil = 0;
     this.isClosing = isLast;
+    this.wasBusy = isBusy;
+    this.tell();
     this.news.ring();
   }
 
@@ -123,7 +133,11 @@ export class WatchedLink {
       state.status === 'open' &&
       before?.status === 'open' &&
       PROGRESS.every((name) => state.memo[name] === before.memo[name]);
-    if (!isSame) for (const listener of [...this.followers.keys()]) listener();
+    if (!isSame) this.tell();
+  }
+
+  private tell(): void {
+    for (const listener of [...this.followers.keys()]) listener();
   }
 
   private async watch(): Promise<void> {
