@@ -3,7 +3,14 @@ import { namedError } from '../src/core/errors';
 import { recordId, type Origin } from '../src/core/ids';
 import { after } from '../src/core/pause';
 import type { KafkaRecord } from '../src/core/record';
-import { SLICE_MS, STRAGGLER_MS, type Outcome, type RoundRequest, type Task } from '../workflows/protocol';
+import {
+  SLICE_MS,
+  STRAGGLER_MS,
+  type Outcome,
+  type Results,
+  type RoundRequest,
+  type Task,
+} from '../workflows/protocol';
 import { duration, plural } from '../workflows/summaries';
 import { ABORT_GRACE_MS, type AbortReason, type Ledger, type Running } from './ledger';
 import { notesOf, type Notes } from './notes';
@@ -14,6 +21,7 @@ export interface Setting {
   readonly runner: Runner;
   readonly ledger: Ledger;
   readonly request: RoundRequest;
+  readonly results: ReadonlyMap<number, Results>;
   /** One draw for the whole round, so that its failures come back together. */
   readonly luck: number;
   /** On the workflow's clock. */
@@ -32,6 +40,8 @@ export class Attempt implements Running {
   /** It runs although the breaker is open. */
   isProbe = false;
   passedFilter = false;
+  /** The record's results with this step's, as JSON. */
+  newResults?: string;
   private controller?: AbortController;
   private timeoutMs = Infinity;
   private abandon?: Abandon;
@@ -60,6 +70,10 @@ export class Attempt implements Running {
 
   get notes(): Notes {
     return notesOf(this.task);
+  }
+
+  get results(): Results | undefined {
+    return this.setting.results.get(this.index);
   }
 
   get verdict(): Verdict {

@@ -66,7 +66,7 @@ class Context implements UndoContext<unknown, unknown> {
   }
 
   get results(): Record<string, unknown> {
-    return copyOf(this.#attempt.notes.results ?? {});
+    return copyOf(this.#attempt.results ?? {});
   }
 
   get result(): unknown {

@@ -88,7 +88,11 @@ function conclude(attempt: Attempt, decide: Decide, given: unknown, end: End): v
   else outcome.then(end, (fault: unknown) => end(postpone(attempt, fault)));
 }
 
-function orRejection<T>(work: (attempt: Attempt, given: unknown) => T, attempt: Attempt, given: unknown): T | Promise<never> {
+function orRejection<T>(
+  work: (attempt: Attempt, given: unknown) => T,
+  attempt: Attempt,
+  given: unknown,
+): T | Promise<never> {
   try {
     return work(attempt, given);
   } catch (error) {
@@ -105,7 +109,12 @@ function run(attempt: Attempt, value: unknown): unknown {
   return filter || step.sendsToQueue ? runWithExtras(attempt, value, context, filter) : step.run(value, context);
 }
 
-async function runWithExtras(attempt: Attempt, value: unknown, context: HandlerContext, filter?: UserFunction): Promise<unknown> {
+async function runWithExtras(
+  attempt: Attempt,
+  value: unknown,
+  context: HandlerContext,
+  filter?: UserFunction,
+): Promise<unknown> {
   const step = stepOf(attempt);
   attempt.passedFilter = filter !== undefined && (hasPassedFilter(attempt) || Boolean(await filter(value, context)));
   if (filter && !attempt.passedFilter) return TURNED_DOWN;
@@ -119,7 +128,7 @@ function returned(attempt: Attempt, result: unknown): Outcome | Promise<Outcome>
   const step = stepOf(attempt);
   step.breaker?.succeeded(isFirstCall(attempt), attempt.isProbe);
   if (step.next || attempt.setting.runner.route.output) return keepResult(attempt, step, result);
-  return attempt.number === 1 ? step.handledAtOnce : { ...step.handledAtOnce, attempt: attempt.number };
+  return success(attempt, step);
 }
 
 const FILTERED: Outcome = { result: 'filtered', attempt: 1 };
@@ -188,27 +197,22 @@ async function undecodable(attempt: Attempt, error: unknown): Promise<Outcome> {
 }
 
 function keepResult(attempt: Attempt, step: Step, result: unknown): Outcome | Promise<Outcome> {
-  const { done = [], results } = attempt.notes;
-  const notes: Notes = step.name === undefined ? {} : { done: [...done, step.name], results };
   if (step.next || step.undo) {
     try {
-      const json = JSON.stringify({ ...results, [step.name!]: result });
+      const json = JSON.stringify({ ...attempt.results, [step.name!]: result });
       if (Buffer.byteLength(json) > MAX_RESULTS_BYTES)
         throw new RangeError("the steps' results are over 256 KB as JSON");
-      notes.results = JSON.parse(json) as Notes['results'];
+      attempt.newResults = json;
       step.heaviestResult = Math.max(step.heaviestResult * 0.99, json.length);
     } catch (cause) {
       const error = Object.assign(namedError('ResultError', `the result of "${step.name}" cannot be stored`), {
         cause,
       });
-      return condemn(attempt, 'processing', 'permanent', error, notes);
+      return condemn(attempt, 'processing', 'permanent', error, step.notesAfter);
     }
   }
-  if (!step.next) return publishResult(attempt, step, result, notes);
-  return {
-    result: 'succeeded',
-    step: step.name,
-    attempt: attempt.number,
-    next: { stage: 'handle', step: step.next.name, attempt: 1, notes },
-  };
+  return step.next ? success(attempt, step) : publishResult(attempt, step, result, step.notesAfter);
 }
+
+const success = ({ number: attempt }: Attempt, { success }: Step): Outcome =>
+  attempt === 1 ? success : { ...success, attempt };

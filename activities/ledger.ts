@@ -26,6 +26,8 @@ export class Ledger {
   readonly running: (Running | undefined)[];
   /** Each record's latest outcome here, and in the columns beside it, the attempt that had it. */
   readonly outcomes: (Outcome | undefined)[];
+  /** As JSON, for the records whose latest attempt added to them. */
+  readonly results = new Map<number, string>();
   readonly turns: Int32Array;
   /** On the clock of `performance.now()`. */
   readonly startedAt: Float64Array;
@@ -55,7 +57,9 @@ export class Ledger {
     return this.batch.bytes + 64 * this.batch.count + 2048;
   }
 
-  enter(record: number, turn: number, outcome: Outcome, startedAt: number, endedAt: number): void {
+  enter(record: number, turn: number, outcome: Outcome, startedAt: number, endedAt: number, results?: string): void {
+    if (results && outcome.next) this.results.set(record, results);
+    else if (this.results.size > 0) this.results.delete(record);
     if (!outcome.next) this.finished++;
     this.running[record] = undefined;
     this.outcomes[record] = outcome;

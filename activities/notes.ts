@@ -5,7 +5,6 @@ import type { Task } from '../workflows/protocol';
 export interface Notes {
   /** Finished steps, in order. */
   done?: string[];
-  results?: Record<string, unknown>;
   /** The current step has been called, though no attempt was spent. */
   called?: boolean;
   /** Waits in a row that spent no attempt. */

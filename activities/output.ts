@@ -24,7 +24,7 @@ function publish(attempt: Attempt, value: Buffer | null): Promise<void> {
 }
 
 export async function publishResult(attempt: Attempt, step: Step, result: unknown, notes: Notes): Promise<Outcome> {
-  const handled = { ...step.handledAtOnce, attempt: attempt.number };
+  const handled = { ...step.success, attempt: attempt.number };
   if (result === undefined) return handled;
   let value: Buffer | null;
   try {

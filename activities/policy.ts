@@ -75,9 +75,9 @@ export function stop(attempt: Attempt, error: unknown): Outcome {
 }
 
 /** The next undo, or after the last, the dead letter. */
-export function compensation(attempt: Attempt, { toUndo = [], results, verdict }: Notes): Progress {
+export function compensation(attempt: Attempt, { toUndo = [], verdict }: Notes): Progress {
   const [step, ...later] = toUndo;
-  if (step !== undefined) return { stage: 'undo', step, attempt: 1, notes: { results, verdict, toUndo: later } };
+  if (step !== undefined) return { stage: 'undo', step, attempt: 1, notes: { verdict, toUndo: later } };
   return {
     stage: 'deadLetter',
     attempt: 1,
@@ -97,7 +97,7 @@ export function condemn(
   notes: Notes,
 ): Outcome {
   const { runner } = attempt.setting;
-  const { done = [], results } = notes;
+  const { done = [] } = notes;
   const step = attempt.task.progress?.step ?? runner.steps[0].name;
   // A cancelled or expired record must end, or it would stop its partition again after every release.
   const isOwnFault = reason !== 'cancelled' && reason !== 'deadline';
@@ -113,6 +113,6 @@ export function condemn(
   const touched = step !== undefined && mayHaveRun(attempt, notes) && !done.includes(step) ? [...done, step] : done;
   // A step that the route no longer has stays on the list, where its undo fails for all to see.
   const toUndo = touched.filter((name) => runner.stepNamed(name)?.undo ?? !runner.stepNamed(name)).reverse();
-  const next = compensation(attempt, { toUndo, results, verdict });
+  const next = compensation(attempt, { toUndo, verdict });
   return { result: 'failed', step, attempt: attempt.number, error: describeError(error), next };
 }

@@ -6,6 +6,7 @@ import {
   STRAGGLER_MS,
   type Outcome,
   type Report,
+  type Results,
   type RoundRequest,
   type Stage,
   type Task,
@@ -42,6 +43,7 @@ export class Round implements Setting, Taker {
   queued = false;
   readonly size: number = 0;
   readonly rank: number;
+  readonly results = new Map<number, Results>();
   private readonly beganAt = performance.now();
   private readonly tasks: (Task | undefined)[];
   /** The next record in each record's lane. */
@@ -72,9 +74,10 @@ export class Round implements Setting, Taker {
   ) {
     this.tasks = new Array<undefined>(ledger.batch.count).fill(undefined);
     this.behind = new Int32Array(ledger.batch.count).fill(NOBODY);
-    for (const { records, task } of request.work) {
+    for (const { records, task, results } of request.work) {
       const alike = fromRecordSet(records);
       for (const record of alike) this.tasks[record] = task;
+      results?.forEach((each, at) => this.results.set(alike[at], each));
       this.size += alike.length;
     }
     this.rank = request.since;
@@ -139,7 +142,8 @@ export class Round implements Setting, Taker {
     const isBarred = !attempt.isProbe && step?.breaker?.mayBeOpen;
     if (isBarred) this.gate.refund(now);
     const end = (outcome: Outcome): void => attempt.finish(outcome);
-    if (step && !isBarred && !this.request.suspect && !this.runner.services.observer?.attempt) return handle(attempt, end);
+    if (step && !isBarred && !this.request.suspect && !this.runner.services.observer?.attempt)
+      return handle(attempt, end);
     const outcome = isBarred ? Promise.resolve(turnAway(attempt)) : this.begin(attempt);
     outcome.then(end, (fault: unknown) => end(postpone(attempt, fault)));
   }
@@ -251,7 +255,7 @@ export class Round implements Setting, Taker {
   }
 
   private readonly attemptEnded = (attempt: Attempt, outcome: Outcome): void => {
-    this.ledger.enter(attempt.index, attempt.turn, outcome, attempt.startedAt, performance.now());
+    this.ledger.enter(attempt.index, attempt.turn, outcome, attempt.startedAt, performance.now(), attempt.newResults);
     this.floor.ended(attempt);
     attempt.onFinish(attempt.index, outcome);
     this.gate.release();

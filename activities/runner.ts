@@ -7,6 +7,7 @@ import { Breaker } from './breaker';
 import { Collector } from './collector';
 import { Gate } from './gate';
 import { ABORT_GRACE_MS } from './ledger';
+import type { Notes } from './notes';
 import type { Services } from './services';
 import { workflowHandler } from './user-workflow';
 
@@ -23,8 +24,10 @@ export interface Step {
   readonly timeout: number;
   readonly graceMs: number;
   readonly breaker?: Breaker;
-  /** Shared by nearly every record, so that the usual case makes no object. */
-  readonly handledAtOnce: Outcome;
+  /** The outcome of a first attempt that succeeds. It is shared, so that the usual case makes no object. */
+  readonly success: Outcome;
+  /** A record's notes once this step has finished. */
+  readonly notesAfter: Notes;
   next?: Step;
   /** It is the last, and its result goes to a queue. */
   sendsToQueue?: boolean;
@@ -53,7 +56,7 @@ export class Runner {
       onDeadLetter: hooks,
       release: writes,
     };
-    this.steps = route.steps.map((step) => this.prepare(step));
+    this.steps = route.steps.map((step, at) => this.prepare(step, at));
     this.steps.forEach((step, at) => (step.next = this.steps[at + 1]));
     this.steps.at(-1)!.sendsToQueue = isQueue(route.output);
   }
@@ -62,10 +65,14 @@ export class Runner {
     return name === undefined ? this.steps[0] : this.steps.find((step) => step.name === name);
   }
 
-  private prepare(step: CheckedStep): Step {
+  private prepare(step: CheckedStep, at: number): Step {
     const { route } = this;
     const own: Partial<Extract<CheckedStep, { kind: 'step' }>> = step.kind === 'step' ? step : {};
     const { name, undo, retry = route.retry, undoRetry = retry, timeout = route.timeout } = own;
+    const names = route.steps.flatMap((each) => (each.kind === 'step' ? [each.name] : []));
+    const notes: Notes = name === undefined ? {} : { done: names.slice(0, at + 1) };
+    const next =
+      at + 1 < names.length ? ({ stage: 'handle', step: names[at + 1], attempt: 1, notes } as const) : undefined;
     return {
       name,
       run: this.handlerOf(step),
@@ -77,7 +84,8 @@ export class Runner {
       breaker: route.breaker
         ? new Breaker(route.breaker.maxOpen, (isOpen) => this.breakerChanged(name, isOpen))
         : undefined,
-      handledAtOnce: { result: 'handled', step: name, attempt: 1 },
+      success: { result: next ? 'succeeded' : 'handled', step: name, attempt: 1, next },
+      notesAfter: notes,
       heaviestResult: 0,
     };
   }

@@ -38,9 +38,9 @@ export class MemoKeeper {
     if (attempts.length > 0) this.breakerIsOpen = attempts.some(({ result }) => result === 'breakerOpen');
     // The first measure is enough for sizing batches, and each change costs a history event.
     if (this.paceMs || this.breakerIsOpen) return;
-    const times = attempts.flatMap(({ tookMs }) => tookMs);
-    if (times.length <= (running?.records.length ?? 0)) return;
-    this.paceMs = Math.ceil(times.reduce((sum, ms) => sum + ms, 1) / times.length);
+    const calls = attempts.reduce((sum, { tookMs }) => sum + tookMs.length, 0);
+    if (calls <= (running?.records.length ?? 0)) return;
+    this.paceMs = Math.ceil(attempts.reduce((sum, { tookMs }) => tookMs.reduce((a, b) => a + b, sum), 1) / calls);
   }
 
   publish(): void {

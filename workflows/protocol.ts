@@ -104,6 +104,9 @@ export interface Progress {
 
 export type Ending = 'handled' | 'filtered' | 'discarded' | 'recovered' | 'deadLettered' | 'released';
 
+/** What a record's finished steps returned, by name. It is kept apart from `Progress`, so that records can share that. */
+export type Results = Record<string, unknown>;
+
 /** What became of one attempt. */
 export interface Outcome {
   result: Ending | 'succeeded' | 'failed' | 'postponed' | 'interrupted' | 'breakerOpen';
@@ -145,7 +148,7 @@ export interface RoundRequest {
   losses: number;
   /** If this round is lost, Temporal repeats it without the workflow counting a loss. */
   local: boolean;
-  work: { records: RecordSet; task: Task }[];
+  work: { records: RecordSet; task: Task; results?: Results[] }[];
 }
 
 /** Attempts with one outcome. The lists run in parallel. */
@@ -156,6 +159,8 @@ export interface Attempts extends Outcome {
   /** Counted from the report's `startedAt`. */
   startedAfterMs: number[];
   tookMs: number[];
+  /** Listed if the attempts added to them. */
+  results?: Results[];
 }
 
 export type Checkpoints = Record<number, unknown>;

@@ -47,7 +47,9 @@ export class Schedule {
   take(now: number): Round | undefined {
     const { standings } = this;
     const admitsUntried = !this.isStopped && standings.size < STATE_BYTES;
-    const suspectsAreOut = standings.unfinished.some((record) => this.out[record] && standings.of(record).company);
+    const suspectsAreOut = [...standings.group()].some(
+      ([{ company }, alike]) => company && alike.some((record) => this.out[record]),
+    );
     const closedLanes = new Set<number>();
     const included = new Set<Standing>();
     const records: number[] = [];
@@ -68,6 +70,7 @@ export class Schedule {
       records.push(record);
       if (!included.has(standing)) bytes += standings.sizeOf(standing);
       included.add(standing);
+      bytes += standings.sizeOfResults(record);
       if (bytes >= STATE_BYTES || records.length === first.company) break;
     }
     if (!first) return undefined;
@@ -75,7 +78,11 @@ export class Schedule {
     return {
       stage: stageOf(first),
       records,
-      work: [...standings.group(records)].map(([{ task }, alike]) => ({ records: toRecordSet(alike), task })),
+      work: [...standings.group(records)].map(([{ task }, alike]) => ({
+        records: toRecordSet(alike),
+        task,
+        results: standings.resultsOf(alike),
+      })),
       alone: first.company === 1 && first.losses! >= LOSSES_BEFORE_ALONE,
     };
   }
@@ -88,8 +95,10 @@ export class Schedule {
     for (const record of records) this.out[record] = 0;
   }
 
-  apply({ records, next, waitMs, hold, checkpoint }: Attempts, now: number): void {
+  apply({ records, next, waitMs, hold, checkpoint, results }: Attempts, now: number): void {
     if (!next) return this.standings.finish(records);
+    if (next.stage === 'deadLetter') this.standings.setResults(records, undefined);
+    else if (results) this.standings.setResults(records, results);
     this.standings.edit(records, ({ task }) => {
       // A cancellation that came during the attempt must not sit out the backoff.
       const isCutShort = task.cancelled && next.stage === 'handle' && !hold;

@@ -1,6 +1,6 @@
 import type { ErrorInfo, Redrive } from '../../workflows/protocol';
 import type { Origin } from './ids';
-import type { Header, Message } from './record';
+import type { Message } from './record';
 
 export type FailureStage = 'decoding' | 'processing' | 'producing';
 
@@ -31,9 +31,10 @@ export interface DeadLetterFacts extends Origin {
 }
 
 function bigEndian(value: number, size: 4 | 8): Buffer {
-  const bytes = Buffer.alloc(8);
-  bytes.writeBigInt64BE(BigInt(value));
-  return bytes.subarray(8 - size);
+  const bytes = Buffer.allocUnsafe(size);
+  if (size === 4) bytes.writeInt32BE(value);
+  else bytes.writeBigInt64BE(BigInt(value));
+  return bytes;
 }
 
 /** `terse` leaves out error messages and the stack: the largest headers, and the ones that can quote a payload. */
@@ -71,9 +72,10 @@ export function deadLetterOf(original: Message, facts: DeadLetterFacts, terse: b
     // The record's own headers come first, and may have any of the names above.
     'ackflow-original-headers': original.headers.length,
   };
-  const headers = Object.entries(added).flatMap(([name, value]): Header[] => {
-    if (value === undefined || value === false || value === '') return [];
-    return [[name, typeof value === 'object' ? value : Buffer.from(`${value}`)]];
-  });
-  return { ...original, headers: [...original.headers, ...headers] };
+  const headers = [...original.headers];
+  for (const name in added) {
+    const value = added[name];
+    if (value || value === 0) headers.push([name, typeof value === 'object' ? value : Buffer.from(`${value}`)]);
+  }
+  return { key: original.key, value: original.value, headers };
 }

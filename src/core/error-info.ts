@@ -39,9 +39,16 @@ export function describeError(thrown: unknown, withStack = false): ErrorInfo {
   }
 }
 
+/** When many records fail, it is nearly always in one place. */
+let last: { text?: string; frames?: string } = {};
+
 function framesOf(thrown: unknown): string | undefined {
   const { stack, message } = (thrown ?? {}) as Partial<Error>;
   if (typeof stack !== 'string') return undefined;
-  const lines = stack.replace(message ?? '', '').split('\n');
-  return cut(lines.filter((line) => /^\s+at /.test(line)).join('\n'), MAX_STACK) || undefined;
+  const text = stack.replace(message ?? '', '');
+  if (text !== last.text) {
+    const lines = text.split('\n').filter((line) => /^\s+at /.test(line));
+    last = { text, frames: cut(lines.join('\n'), MAX_STACK) || undefined };
+  }
+  return last.frames;
 }

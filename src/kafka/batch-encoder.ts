@@ -9,7 +9,9 @@ export const RECORD_OVERHEAD_BYTES = 12;
 
 /** Leaves room for the batch's header, zeroed. */
 function withRecords(bodies: Buffer[]): Buffer {
-  const batch = Buffer.allocUnsafe(bodies.reduce<number>((sum, body) => sum + body.length + RECORD_OVERHEAD_BYTES, AT.records));
+  const batch = Buffer.allocUnsafe(
+    bodies.reduce<number>((sum, body) => sum + body.length + RECORD_OVERHEAD_BYTES, AT.records),
+  );
   let at: number = AT.records;
   bodies.forEach((body, index) => {
     at = writeVarint(batch, at, 2 + varintSize(index) + body.length);

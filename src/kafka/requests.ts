@@ -131,14 +131,14 @@ function decodeFetch(
       }));
       if (version >= 11) fields.skip(4); // preferred replica
       const batches = fields.take(Math.max(fields.int32(), 0));
-      // A slice would keep the other partitions' data alive for as long as this one goes unread.
+      // A small slice would keep the other partitions' data alive for as long as this one goes unread.
       return {
         topic,
         partition,
         errorCode,
         endOffset,
         aborted,
-        batches: batches.length * 2 < payload.length ? Buffer.from(batches) : batches,
+        batches: batches.length * 8 < payload.length ? Buffer.from(batches) : batches,
       };
     });
   });

@@ -1,7 +1,7 @@
 import { crc32c } from '@node-rs/crc32';
 import fc from 'fast-check';
 import type { Message, Slab } from '../../src/core/record';
-import { encodeBody, varint, WireReader } from '../../src/core/wire';
+import { encodeBody, MAX_VARINT_BYTES, varintSize, WireReader, writeVarint } from '../../src/core/wire';
 import { BatchDecoder } from '../../src/kafka/batch-decoder';
 import { encodeBatch, RECORD_OVERHEAD_BYTES } from '../../src/kafka/batch-encoder';
 import { AT, ATTRIBUTE } from '../../src/kafka/batch-format';
@@ -66,8 +66,11 @@ test('a varint is the zigzag encoding of any safe integer, and reads back', () =
       const expected: number[] = [];
       let rest = (BigInt(value) << 1n) ^ (BigInt(value) >> 63n);
       for (; rest > 0x7fn; rest >>= 7n) expected.push(Number(rest & 0x7fn) | 0x80);
-      expect([...varint(value)]).toEqual([...expected, Number(rest)]);
-      expect(new WireReader(varint(value)).varint()).toBe(value);
+      const target = Buffer.alloc(MAX_VARINT_BYTES);
+      const bytes = target.subarray(0, writeVarint(target, 0, value));
+      expect([...bytes]).toEqual([...expected, Number(rest)]);
+      expect(varintSize(value)).toBe(bytes.length);
+      expect(new WireReader(bytes).varint()).toBe(value);
     }),
     { numRuns: 2_000 },
   );
@@ -205,7 +208,14 @@ test('a reader hands over each record once, whatever its room', () =>
     fc.asyncProperty(fc.array(batchSpec), fc.integer({ min: 1, max: 5_000 }), async (specs, room) => {
       const { batches, records, end } = await logOf(specs);
       const reader = new Reader('t', 0, 0, () => undefined);
-      reader.accept({ topic: 't', partition: 0, errorCode: 0, aborted: [], batches: Buffer.concat(batches) });
+      reader.accept({
+        topic: 't',
+        partition: 0,
+        errorCode: 0,
+        endOffset: 0,
+        aborted: [],
+        batches: Buffer.concat(batches),
+      });
       const slabs: Slab[] = [];
       while (!reader.needsFetch && !reader.ended) {
         reader.fill(room);
