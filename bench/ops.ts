@@ -4,10 +4,12 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { operate, PermanentError, route, start, type Operations } from 'ackflow';
 import { Kafka, logLevel } from 'kafkajs';
 import { until } from '../test/support/wait';
+import { USUAL } from './workloads';
 
 interface Servers {
   brokers: string[];
@@ -24,7 +26,16 @@ export interface Figure {
 const ROOT = resolve(__dirname, '..');
 const CLI = join(ROOT, 'dist/src/cli/main.js');
 const LETTERS = 100_000;
-const TOPICS = { thousand: 1000, million: 1_000_000, live: LETTERS, failing: LETTERS };
+const TOPICS = {
+  thousand: 1000,
+  million: 1_000_000,
+  live: LETTERS,
+  failing: LETTERS,
+  slowLive: LETTERS,
+  slowFailing: LETTERS,
+  many: 4 * LETTERS,
+};
+type Name = keyof typeof TOPICS;
 /** Sampled, since a child's maxRSS starts at its parent's. */
 const PEAK_MEMORY = `data:text/javascript,${encodeURIComponent(`
 let peak = 0;
@@ -104,11 +115,12 @@ export async function benchOps({ brokers, temporalAddress: address }: Servers): 
   await admin.disconnect();
 
   const handled = Object.fromEntries(topics.map((topic) => [topic, 0]));
-  let broken: string | undefined = topicOf('failing');
+  const broken = new Set(['failing', 'slowFailing', 'many'].map(topicOf));
   const routes = topics.map((topic) =>
-    route({ topic }).handle(() => {
-      if (topic === broken) throw new PermanentError('the currency is unknown');
-      handled[topic]++;
+    route({ topic, concurrency: USUAL.concurrency }).handle(() => {
+      if (broken.has(topic)) throw new PermanentError('the currency is unknown');
+      if (!topic.startsWith(topicOf('slow'))) return void handled[topic]++;
+      return sleep(USUAL.waitMs).then(() => void handled[topic]++);
     }),
   );
   const ignore = () => undefined;
@@ -119,8 +131,7 @@ export async function benchOps({ brokers, temporalAddress: address }: Servers): 
   const routesText = `${JSON.stringify(topics)}.map((topic) => require(${JSON.stringify(join(ROOT, 'dist/src'))}).route({ topic }).handle(() => {}))`;
   writeFileSync(file, `module.exports = { ...${JSON.stringify(servers)}, routes: ${routesText} };`);
   const ops = await operate({ ...servers, routes });
-  const live = { route: topicOf('live') };
-  await ops.pause(live);
+  for (const name of ['live', 'slowLive']) await ops.pause({ route: topicOf(name) });
   const app = await start({ ...servers, routes, logger });
   try {
     const isIdle = async (name: string) => {
@@ -135,39 +146,50 @@ export async function benchOps({ brokers, temporalAddress: address }: Servers): 
       timed(() => node(CLI, 'inspect', '-c', file, topicOf(name), '0', `${Math.floor(TOPICS[name] * 0.618)}`));
     const inspect = await medians(5, inspecting('million'), inspecting('thousand'));
 
-    await fill(ops, topicOf('failing'), LETTERS);
-    await waitFor(() => isIdle('failing'));
+    for (const name of ['failing', 'slowFailing', 'many'] as const) {
+      await fill(ops, topicOf(name), TOPICS[name]);
+      await waitFor(() => isIdle(name));
+    }
     const counting = (name: string) =>
       node('--import', PEAK_MEMORY, CLI, 'dlq', 'stats', '-c', file, '--route', topicOf(name));
     const letters = `${topicOf('failing')}.${group}.dlq`;
     const bare = async () => Number((await node('-e', BARE_READ, brokers.join(','), letters, `${LETTERS}`)).stdout);
     const stats = await medians(3, () => timed(() => counting('failing')), bare);
     const peakOf = (name: string) => async () => Number((await counting(name)).stderr) / 2 ** 20;
-    const statsMemory = await medians(1, peakOf('failing'), peakOf('thousand'));
+    const statsMemory = await medians(1, peakOf('many'), peakOf('failing'));
 
     // The live backlog is timed from its first handler call, and the redrive from the operator's command.
-    const drain = async (name: string, begin?: () => Promise<unknown>) => {
+    const drain = async (name: Name, begin?: () => Promise<unknown>) => {
       let peak = 0;
       const ms = await timed(async () => {
         await begin?.();
-        await waitFor(() => (peak = Math.max(peak, process.memoryUsage.rss())) && handled[topicOf(name)] >= LETTERS);
+        await waitFor(
+          () => (peak = Math.max(peak, process.memoryUsage.rss())) && handled[topicOf(name)] >= TOPICS[name],
+        );
       });
-      return { rate: LETTERS / (ms / 1000), peak: peak / 2 ** 20 };
+      return { rate: TOPICS[name] / (ms / 1000), peak: peak / 2 ** 20 };
     };
-    await fill(ops, live.route, LETTERS);
-    await ops.resume(live);
-    await waitFor(() => handled[live.route] > 0);
-    const flowing = await drain('live');
-    broken = undefined;
-    const redriven = await drain('failing', () => ops.redrive({ route: topicOf('failing') }));
+    const flow = async (name: Name) => {
+      await fill(ops, topicOf(name), LETTERS);
+      await ops.resume({ route: topicOf(name) });
+      await waitFor(() => handled[topicOf(name)] > 0);
+      return drain(name);
+    };
+    const redrive = (name: Name) => drain(name, () => ops.redrive({ route: topicOf(name) }));
+    broken.clear();
+    const [live, redriven] = [await flow('live'), await redrive('failing')];
+    const [slowLive, slowRedriven] = [await flow('slowLive'), await redrive('slowFailing')];
+    const many = await redrive('many');
 
     return [
       ratio('ackflow --help', help, '`node -e 0`'),
       ratio('inspect among 1,000,000 records', inspect, 'among 1,000'),
       ratio('dlq stats over 100,000 dead letters', stats, 'a bare kafkajs read'),
-      ratio('dlq stats, peak memory', statsMemory, 'over none', 'MB'),
-      ratio('redrive of 100,000 dead letters', [redriven.rate, flowing.rate], 'the live rate', 'records/s'),
-      ratio("redrive, the worker's peak memory", [redriven.peak, flowing.peak], 'with live records', 'MB'),
+      ratio('dlq stats over 400,000, peak memory', statsMemory, 'over 100,000', 'MB'),
+      ratio('redrive of 100,000, 10 ms handler', [slowRedriven.rate, slowLive.rate], 'the live rate', 'records/s'),
+      ratio('redrive of 100,000, empty handler', [redriven.rate, live.rate], 'the live rate', 'records/s'),
+      ratio('redrive of 400,000, empty handler', [many.rate, live.rate], 'the live rate', 'records/s'),
+      ratio("redrive of 400,000, the worker's peak memory", [many.peak, redriven.peak], 'for 100,000', 'MB'),
     ];
   } finally {
     await Promise.all([app.stop(), ops.close()]);

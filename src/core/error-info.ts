@@ -1,9 +1,12 @@
+import { join } from 'node:path';
 import type { ErrorInfo } from '../../workflows/protocol';
 import { withCauses } from './errors';
 
 const MAX_NAME = 100;
 const MAX_MESSAGE = 1000;
 const MAX_STACK = 2000;
+/** The frames that call a handler say nothing about its error, and would be most of a dead letter. */
+const OWN_FRAMES = join(__dirname, '../../activities/');
 
 function cut(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, '')}…`;
@@ -47,7 +50,7 @@ function framesOf(thrown: unknown): string | undefined {
   if (typeof stack !== 'string') return undefined;
   const text = stack.replace(message ?? '', '');
   if (text !== last.text) {
-    const lines = text.split('\n').filter((line) => /^\s+at /.test(line));
+    const lines = text.split('\n').filter((line) => /^\s+at /.test(line) && !line.includes(OWN_FRAMES));
     last = { text, frames: cut(lines.join('\n'), MAX_STACK) || undefined };
   }
   return last.frames;

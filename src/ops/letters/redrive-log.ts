@@ -57,7 +57,11 @@ export class RedriveLog {
 
   isResolved(letter: DeadLetter): boolean {
     if (this.resolved.size === 0 || !letter.origin) return false;
-    return this.resolved.get(seriesOf(letter))?.has(letter.origin.offset) ?? false;
+    return this.resolves(seriesOf(letter), letter.origin.offset);
+  }
+
+  resolves(series: string, offset: number): boolean {
+    return this.resolved.get(series)?.has(offset) ?? false;
   }
 
   async create(): Promise<void> {

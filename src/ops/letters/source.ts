@@ -52,7 +52,7 @@ export async function* readLetters(
     (source.anyGroup || group === undefined || group === config.group) &&
     (!route || !origin || routeOf(config.routes, config.group, origin.topic) === route);
   const letterReader = new LetterReader();
-  for (const { topic, partition, end } of shelves) {
+  for (const { topic, partition, start, end } of shelves) {
     if (isQueue(topic)) {
       let offset = 0;
       for await (const messages of browse(config.amqp, topic)) {
@@ -63,7 +63,12 @@ export async function* readLetters(
     }
     // A redrive may come to a shelf long after it was measured.
     const { earliest } = await kafka.bounds(topic, partition);
-    for await (const { data, offsets, timestamps, starts } of scan(kafka, { topic, partition }, earliest, end)) {
+    for await (const { data, offsets, timestamps, starts } of scan(
+      kafka,
+      { topic, partition },
+      Math.max(start, earliest),
+      end,
+    )) {
       const reader = new WireReader(data);
       const letters: DeadLetter[] = [];
       for (let row = 0; row < offsets.length && offsets[row] < end; row++) {

@@ -8,6 +8,7 @@ import type { LinkWatcher } from '../../temporal/link-watcher';
 import { chainOf } from '../chains';
 import { RedriveLog } from '../letters/redrive-log';
 import { partitionsOf, type Session } from '../session';
+import { Catalogue } from './catalogue';
 import { Feeder, settleClaims, type Job } from './feeder';
 import { Judge } from './judge';
 import { leave, type RedriveOrder } from './order';
@@ -25,12 +26,13 @@ type Part = Stretch['partitions'][number];
 /** `deal` returns false if the stretch has gone stale, and must be read again from `progress.after`. */
 async function walkStretch(
   session: Session,
+  catalogue: Catalogue,
   { order, log, progress }: Pick<Job, 'order' | 'log' | 'progress'>,
   deal: (lane: Pick<Job, 'chain' | 'judge' | 'route' | 'candidates'>) => boolean | Promise<boolean>,
   local?: FeedServices,
 ): Promise<void> {
   const { routes, group } = session.config;
-  const { partitions, orphans, isLast } = await nextStretch(session, order, log, progress.after);
+  const { partitions, orphans, isLast } = await nextStretch(catalogue, order, log, progress.after);
   if (orphans.first && !progress.left.noOrigin) {
     leave(progress, orphans.first, 'noOrigin');
     progress.left.noOrigin = orphans.count;
@@ -60,6 +62,7 @@ async function walkStretch(
 
 export async function feedStretch(
   services: FeedServices,
+  catalogue: Catalogue,
   order: RedriveOrder,
   before: RedriveProgress,
   signal: AbortSignal,
@@ -79,7 +82,7 @@ export async function feedStretch(
     await settleClaims(services, log);
     const known = foreignClaims;
     const job = { order, log, progress, signal, ownClaims, isStale: () => foreignClaims > known };
-    await walkStretch(services, job, (lane) => new Feeder(services, { ...job, ...lane }).run(), services);
+    await walkStretch(services, catalogue, job, (lane) => new Feeder(services, { ...job, ...lane }).run(), services);
   } finally {
     log.close();
   }
@@ -91,8 +94,9 @@ export async function feedStretch(
 export async function rehearse(session: Session, order: RedriveOrder): Promise<RedriveProgress> {
   const progress: RedriveProgress = { redriven: 0, left: {}, examples: [], done: false };
   const log = await RedriveLog.read(session);
+  const catalogue = new Catalogue(session, order);
   while (!progress.done) {
-    await walkStretch(session, { order, log, progress }, ({ judge, candidates }) => {
+    await walkStretch(session, catalogue, { order, log, progress }, ({ judge, candidates }) => {
       for (const candidate of candidates) {
         if (progress.redriven === order.limit) break;
         const objection = judge.objectionTo(candidate);

@@ -5,11 +5,11 @@ import { encodeBody } from '../../core/wire';
 import { matcher } from '../letters/filter';
 import { seriesOf, type DeadLetter } from '../letters/letter';
 import type { RedriveLog } from '../letters/redrive-log';
-import { readLetters } from '../letters/source';
-import type { KafkaSession, Place } from '../session';
+import type { Place } from '../session';
+import { comparePlaces, type Catalogue } from './catalogue';
 import type { RedriveOrder } from './order';
 
-/** What a stretch may take in memory. A larger redrive reads the dead letters once for each stretch. */
+/** What a stretch may take in memory. */
 const STRETCH_BYTES = 48 * 1024 * 1024;
 const CANDIDATE_BYTES = 300;
 const NO_QUEUES: readonly string[] = [];
@@ -38,11 +38,6 @@ export interface Stretch {
   isLast: boolean;
 }
 
-const compare = (a: RecordPlace, b: RecordPlace): number =>
-  a.topic === b.topic ? a.partition - b.partition || a.offset - b.offset : a.topic < b.topic ? -1 : 1;
-
-const nameOf = ({ topic, partition }: Place): string => `${topic}/${partition}`;
-
 function candidateOf(letter: DeadLetter, previous?: Candidate): Candidate {
   const series = seriesOf(letter);
   const { origin, record, details } = letter;
@@ -67,9 +62,9 @@ function candidateOf(letter: DeadLetter, previous?: Candidate): Candidate {
 /** Sorts, and makes one candidate of a record's several letters. */
 function merged(candidates: Candidate[]): Candidate[] {
   const distinct: Candidate[] = [];
-  for (const candidate of candidates.sort(compare)) {
+  for (const candidate of candidates.sort(comparePlaces)) {
     const twin = distinct.at(-1);
-    if (!twin || compare(twin, candidate) !== 0) distinct.push(candidate);
+    if (!twin || comparePlaces(twin, candidate) !== 0) distinct.push(candidate);
     // Another record at a reused offset waits for the next redrive.
     else if (twin.timestamp === candidate.timestamp && twin.body.equals(candidate.body)) {
       twin.series = [...new Set([...twin.series, ...candidate.series])];
@@ -82,13 +77,12 @@ function merged(candidates: Candidate[]): Candidate[] {
 }
 
 export async function nextStretch(
-  session: KafkaSession,
+  catalogue: Catalogue,
   order: RedriveOrder,
   log: RedriveLog,
   after?: RecordPlace,
 ): Promise<Stretch> {
   const matches = matcher(order);
-  const unresolved = new Map<string, Set<number>>();
   const orphans: Stretch['orphans'] = { count: 0 };
   let candidates: Candidate[] = [];
   let bytes = 0;
@@ -101,25 +95,24 @@ export async function nextStretch(
     candidates.length = beyond + 1;
     last = candidates[beyond];
   };
-  for await (const letters of readLetters(session, order, order.shelves)) {
+  for await (const letters of catalogue.letters(after, () => last)) {
     for (const letter of letters) {
       const { origin } = letter;
       if (!origin && matches(letter))
         Object.assign(orphans, { count: orphans.count + 1, first: orphans.first ?? letter.at });
-      if (!origin || (after && compare(origin, after) <= 0) || log.isResolved(letter)) continue;
-      const name = nameOf(origin);
-      unresolved.set(name, (unresolved.get(name) ?? new Set()).add(origin.offset));
-      if ((last && compare(origin, last) > 0) || !matches(letter)) continue;
+      if (!origin || (after && comparePlaces(origin, after) <= 0) || log.isResolved(letter)) continue;
+      if ((last && comparePlaces(origin, last) > 0) || !matches(letter)) continue;
       bytes += candidates[candidates.push(candidateOf(letter, candidates.at(-1))) - 1].body.length + CANDIDATE_BYTES;
     }
     if (bytes > 1.25 * STRETCH_BYTES) trim();
   }
   const partitions: Stretch['partitions'] = [];
-  for (const candidate of merged(candidates.filter((each) => !last || compare(each, last) <= 0))) {
+  for (const candidate of merged(candidates.filter((each) => !last || comparePlaces(each, last) <= 0))) {
     const { topic, partition } = candidate;
     const current = partitions.at(-1);
     if (current?.topic === topic && current.partition === partition) current.candidates.push(candidate);
-    else partitions.push({ topic, partition, candidates: [candidate], unresolved: unresolved.get(nameOf(candidate))! });
+    else
+      partitions.push({ topic, partition, candidates: [candidate], unresolved: catalogue.unresolved(candidate, log) });
   }
   return { partitions, orphans, isLast: !last };
 }
