@@ -7,8 +7,7 @@ export interface Taker {
   queued: boolean;
   /** How many records it has. */
   readonly size: number;
-  /** Among large ones, the lowest goes first. */
-  readonly rank: number;
+  readonly beganAt: number;
   wantsSlot(now: number): boolean;
   /** Must lead to one call of `release`. */
   takeSlot(now: number): void;
@@ -45,7 +44,7 @@ export class Gate {
   request(taker: Taker): void {
     const { large } = this;
     if (!taker.queued && taker.size <= this.slots) this.small.push(taker);
-    else if (!taker.queued) large.splice(large.findLastIndex(({ rank }) => rank <= taker.rank) + 1, 0, taker);
+    else if (!taker.queued) large.splice(large.findLastIndex(({ beganAt }) => beganAt <= taker.beganAt) + 1, 0, taker);
     taker.queued = true;
     this.fill();
   }

@@ -1,4 +1,5 @@
 // The `handle` stage: decode a record and run its current step.
+import { isPromise } from 'node:util/types';
 import { describeError } from '../src/core/error-info';
 import { isRetryLater, namedError, withCauses } from '../src/core/errors';
 import type { HandlerContext } from '../src/core/handlers';
@@ -10,7 +11,7 @@ import { decode, isThenable } from './decode';
 import { sendToQueue, wasSending } from './forward';
 import type { Notes } from './notes';
 import { publishResult } from './output';
-import { again, classify, condemn, interrupt, mayHaveRun, postpone, retry, stop } from './policy';
+import { again, classify, condemn, interrupt, mayHaveRun, postpone, retry, stop, success } from './policy';
 import type { Step } from './runner';
 
 const MAX_RESULTS_BYTES = 256 * 1024;
@@ -67,12 +68,18 @@ const TURNED_DOWN = Symbol('the filter turned the record down');
 export function handle(attempt: Attempt, end: End): void {
   const step = stepOf(attempt);
   attempt.limit(step.timeout, step.graceMs, abandon);
-  const value = orRejection(decode, attempt, undefined);
-  if (!isThenable(value)) return call(attempt, value, end);
-  Promise.resolve(value).then(
-    (decoded) => call(attempt, decoded, end),
+  const value = orRejection(decoded, attempt, undefined);
+  if (!isPromise(value)) return call(attempt, value, end);
+  value.then(
+    (settled) => call(attempt, settled, end),
     (error: unknown) => conclude(attempt, undecodable, error, end),
   );
+}
+
+/** Even looking for `then` can throw, in a value that user code made. */
+function decoded(attempt: Attempt): unknown {
+  const value = decode(attempt);
+  return isThenable(value) ? Promise.resolve(value) : value;
 }
 
 function call(attempt: Attempt, value: unknown, end: End): void {
@@ -213,6 +220,3 @@ function keepResult(attempt: Attempt, step: Step, result: unknown): Outcome | Pr
   }
   return step.next ? success(attempt, step) : publishResult(attempt, step, result, step.notesAfter);
 }
-
-const success = ({ number: attempt }: Attempt, { success }: Step): Outcome =>
-  attempt === 1 ? success : { ...success, attempt };

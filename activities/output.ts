@@ -9,7 +9,7 @@ import type { Attempt } from './attempt';
 import { forwarded } from './forward';
 import { ABORT_GRACE_MS } from './ledger';
 import type { Notes } from './notes';
-import { condemn, interrupt, postpone } from './policy';
+import { condemn, interrupt, postpone, success } from './policy';
 import type { Step } from './runner';
 
 const MAX_STORED_BYTES = 192 * 1024;
@@ -24,7 +24,7 @@ function publish(attempt: Attempt, value: Buffer | null): Promise<void> {
 }
 
 export async function publishResult(attempt: Attempt, step: Step, result: unknown, notes: Notes): Promise<Outcome> {
-  const handled = { ...step.success, attempt: attempt.number };
+  const handled = success(attempt, step);
   if (result === undefined) return handled;
   let value: Buffer | null;
   try {

@@ -1,4 +1,4 @@
-// What follows an attempt that did not succeed.
+// What follows an attempt.
 import type { FailureReason, FailureStage, Verdict } from '../src/core/dead-letter';
 import { describeError } from '../src/core/error-info';
 import { isPermanent, isRetryLater, withCauses, type RetryLaterError } from '../src/core/errors';
@@ -8,6 +8,7 @@ import { recoveryOf } from '../src/core/topics';
 import type { Outcome, Progress } from '../workflows/protocol';
 import type { Attempt } from './attempt';
 import type { Notes } from './notes';
+import type { Step } from './runner';
 
 type Rule = CheckedRoute['errors'][number];
 
@@ -27,6 +28,9 @@ export function classify(error: unknown, rules: Rule[], usual: RetryPolicy): Ret
   if (steering) return isRetryLater(steering) && steering;
   return rules.find((rule) => chain.some((each) => matches(rule, each)))?.retry ?? usual;
 }
+
+export const success = ({ number: attempt }: Attempt, step: Step): Outcome =>
+  attempt === 1 ? step.success : { ...step.success, attempt };
 
 /** The same stage and step once more. */
 export function again(

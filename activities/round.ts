@@ -42,9 +42,8 @@ export class Round implements Setting, Taker {
   readonly luck = Math.random();
   queued = false;
   readonly size: number = 0;
-  readonly rank: number;
   readonly results = new Map<number, Results>();
-  private readonly beganAt = performance.now();
+  readonly beganAt = performance.now();
   private readonly tasks: (Task | undefined)[];
   /** The next record in each record's lane. */
   private readonly behind: Int32Array;
@@ -80,7 +79,6 @@ export class Round implements Setting, Taker {
       results?.forEach((each, at) => this.results.set(alike[at], each));
       this.size += alike.length;
     }
-    this.rank = request.since;
     this.gate = runner.gates[stage];
     this.predecessors = new Predecessors(ledger, runner.services, (records) => this.offerAll(records));
   }
@@ -284,6 +282,14 @@ export class Round implements Setting, Taker {
       this.report();
   }
 
+  /** After a freeze this long, Temporal has given the records to another worker. */
+  private get isOverdue(): boolean {
+    const { local, now, patienceMs } = this.request;
+    // A local round has only as long as its workflow task, whatever its patience.
+    if (local) return this.now() - now > ROUND_ALLOWANCE_MS;
+    return performance.now() - this.beganAt > patienceMs + ROUND_ALLOWANCE_MS;
+  }
+
   private report(): void {
     const { resolve, ledger, floor } = this;
     if (!resolve) return;
@@ -298,8 +304,7 @@ export class Round implements Setting, Taker {
       this.beganAt,
       this.runner.services.privateQueue,
     );
-    // After a freeze this long, Temporal has given the records to another worker.
-    const isOverdue = performance.now() - this.beganAt > this.request.patienceMs + ROUND_ALLOWANCE_MS;
+    const { isOverdue } = this;
     for (const record of report.running?.records ?? []) {
       const attempt = ledger.running[record];
       attempt?.outliveRound();

@@ -34,6 +34,11 @@ export function parseJson(text: string): unknown {
 }
 
 export function stringifyJson(value: unknown): string | undefined {
-  const text = JSON.stringify(value, (_, each: unknown) => (typeof each === 'bigint' ? `${MARK}${each}` : each));
-  return (text as string | undefined)?.replace(MARKED, '$1');
+  try {
+    return JSON.stringify(value);
+  } catch {
+    // It refuses a BigInt. A replacer takes several times as long, so it is not the first try.
+    const text = JSON.stringify(value, (_, each: unknown) => (typeof each === 'bigint' ? `${MARK}${each}` : each));
+    return text.replace(MARKED, '$1');
+  }
 }

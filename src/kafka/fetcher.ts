@@ -93,8 +93,8 @@ export class Fetcher {
     }
   }
 
-  private shareOf({ isFavoured }: Reader): number {
-    return isFavoured ? READER_BYTES : Math.min(READER_BYTES, TOTAL_BYTES / this.sources.size);
+  private shareOf({ isFavoured, starved }: Reader): number {
+    return isFavoured && starved ? READER_BYTES : Math.min(READER_BYTES, TOTAL_BYTES / this.sources.size);
   }
 
   private poll(leader: string, poll: Poll, ready: Source[]): void {

@@ -14,7 +14,7 @@ export interface PartitionReader {
   take(): { slabs: Slab[]; nextOffset: number };
   /** At the last fetch, the broker had more than has been taken. */
   readonly isBehind: boolean;
-  /** Set it to fetch a full buffer, however many readers share the memory. */
+  /** Set it, and a wait fetches a full buffer, however many readers share the memory. */
   isFavoured: boolean;
   close(): void;
 }

@@ -62,8 +62,12 @@ export class Backlog {
 
   /** Whether more records would make no difference to a cut of this many. */
   fills(records = MAX_BATCH_RECORDS): boolean {
-    const bytes = this.spans.reduce((sum, { slab, from, to }) => sum + slab.ends[to - 1] - slab.starts[from], 0);
-    return this.count >= records || bytes >= this.budget;
+    return this.count >= records || this.bytes >= this.budget;
+  }
+
+  /** Whether this many records like those it has would pass its share of the memory. */
+  wouldOutgrow(records: number): boolean {
+    return (records * this.bytes) / this.count > this.share;
   }
 
   /** Its share of the memory makes for batches so small that a wait for a turn pays. */
@@ -91,6 +95,12 @@ export class Backlog {
     this.end = Math.max(this.end, offset);
   }
 
+  /** Forgets every record, so that they can be fetched again from this offset. */
+  restartAt(offset: number): void {
+    this.dropBelow(Infinity);
+    this.end = offset;
+  }
+
   /** Packs the first records, and leaves them in the backlog. */
   async cut(most: number): Promise<Cut> {
     for (;;) {
@@ -105,6 +115,10 @@ export class Backlog {
       if (batch.count === 1) return { batch, nextOffset };
       most = batch.count - 1;
     }
+  }
+
+  private get bytes(): number {
+    return this.spans.reduce((sum, { slab, from, to }) => sum + slab.ends[to - 1] - slab.starts[from], 0);
   }
 
   private get budget(): number {

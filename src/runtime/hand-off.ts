@@ -76,13 +76,22 @@ export class HandOff {
     const committed = chain.cursor;
     await chain.catchUp();
     if (chain.cursor !== committed) await commits.save(chain.position);
-    const reader = this.services.kafka.read(topic, partition, chain.offset);
-    const { limits } = this.services;
+    const { limits, kafka } = this.services;
+    let reader = kafka.read(topic, partition, chain.offset);
     const backlog = new Backlog(chain.offset, limits);
     limits.partitions = (limits.partitions ?? 0) + 1;
     signal.addEventListener('abort', this.news.ring);
     try {
-      while (!signal.aborted) await this.step(reader, backlog);
+      while (!signal.aborted) {
+        await this.step(reader, backlog);
+        // What a turn fetched and did not use is let go, or every partition would come to hold that much.
+        if (reader.isFavoured && (backlog.count > 0 || reader.isBehind)) {
+          reader.close();
+          reader = kafka.read(topic, partition, chain.offset);
+          backlog.restartAt(chain.offset);
+        }
+        reader.isFavoured = false;
+      }
     } finally {
       signal.removeEventListener('abort', this.news.ring);
       limits.partitions--;
@@ -99,8 +108,7 @@ export class HandOff {
     const isPaused = this.services.isPaused?.(this.ownership.route);
     const plan = this.plan(reader, backlog);
     const { limit } = plan;
-    const wantsTurn = !plan.hold && !isPaused && limit > 0 && backlog.isCramped && (reader.isBehind || backlog.fills());
-    const answer = this.turns.ask(wantsTurn, performance.now());
+    const answer = this.turns.ask(!plan.hold && !isPaused && this.wantsTurn(reader, backlog, limit), performance.now());
     const hold = answer === 'wait' ? 'turn' : plan.hold;
     links.follow(plan.hold !== undefined && !isPaused, hold === 'full' || hold === 'queue');
     if (answer === 'go') return this.handOver(await this.cutInFull(reader, backlog, limit), backlog);
@@ -137,16 +145,22 @@ export class HandOff {
     return { limit, hold: pacer.hold(open, backlog.count, now) ?? (gathers ? 'queue' : undefined) };
   }
 
+  /** Until the pace is known, turns also keep every partition from measuring it with a workflow of one record. */
+  private wantsTurn(reader: PartitionReader, backlog: Backlog, limit: number): boolean {
+    if (backlog.count === 0 || !backlog.isCramped || !(reader.isBehind || backlog.fills())) return false;
+    return backlog.wouldOutgrow(limit) || !this.ownership.pacer.knowsPace;
+  }
+
   /** It waits only for records that the broker has already. */
   private async cutInFull(reader: PartitionReader, backlog: Backlog, limit: number): Promise<Cut> {
-    backlog.hasTurn = reader.isFavoured = true;
+    backlog.hasTurn = true;
     for (const end = performance.now() + LOOK_AGAIN_MS; reader.isBehind && !backlog.fills(limit);) {
       if (performance.now() >= end || this.ownership.claim.signal.aborted) break;
+      reader.isFavoured = true;
       // A failure comes again once the records before it are handed over.
       await reader.wait(this.ownership.claim.signal, end - performance.now()).catch(() => undefined);
       backlog.add(reader.take());
     }
-    reader.isFavoured = false;
     return backlog.cut(limit).finally(() => (backlog.hasTurn = false));
   }
 

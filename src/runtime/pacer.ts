@@ -7,8 +7,8 @@ const SLOW_MS = 1000;
 /** A slow handler's records share workflows only when about this many workflows would otherwise be needed. */
 const SLOW_BACKLOG = 100;
 const MAX_AWAITED_LINKS = 16;
-/** A round reports within two seconds, if there is a worker and it keeps up. */
-const FIRST_REPORT_MS = 2500;
+/** A round reports within three seconds, if there is a worker and it keeps up. */
+const FIRST_REPORT_MS = 3500;
 const GROWTH_IN_SILENCE = 16;
 const BUSY_LINKS = 2;
 /** A freed key costs a round in every link that waits for it, so a long queue of small links may never drain. */
@@ -69,6 +69,7 @@ export class Pacer {
       this.ownPaceMs = this.typical.paceMs = memo.paceMs || this.estimate(memo);
     }
     this.ownPaceMs ??= Infinity;
+    this.typical.paceMs ??= Infinity;
     if (this.awaited.delete(link)) this.slowReports = this.isSlow ? this.slowReports + 1 : 0;
   }
 
@@ -110,6 +111,10 @@ export class Pacer {
   /** How long a handler call takes: undefined before any report, and Infinity while the first call goes on. */
   private get paceMs(): number | undefined {
     return this.ownPaceMs ?? this.typical.paceMs;
+  }
+
+  get knowsPace(): boolean {
+    return this.paceMs !== undefined;
   }
 
   private get isSlow(): boolean {

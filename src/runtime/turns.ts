@@ -2,7 +2,9 @@ import type { WatchedLink } from '../temporal/link-watcher';
 import { MAX_BATCH_BYTES } from './backlog';
 
 /** What a route's large batches may hold together while their handlers have yet to run. */
-const BYTES_AT_ONCE = 16 * 1024 * 1024;
+const BYTES_AT_ONCE = 28 * 1024 * 1024;
+/** More would only queue for handlers, at the cost of a round each. */
+const TURNS_AT_ONCE = 16;
 /** If no turn has begun for this long, the handlers are the limit, and large batches would gain nothing. */
 const STALLED_MS = 2500;
 
@@ -20,6 +22,7 @@ export class Turns {
   /** Each is called when it may be worth asking again. */
   private readonly waiting = new Set<() => void>();
   private bytes = 0;
+  private count = 0;
   private movedAt = -Infinity;
 
   /** `skip`: go on with a small batch. */
@@ -38,19 +41,24 @@ export class Turns {
   }
 
   private get hasRoom(): boolean {
-    return this.bytes + MAX_BATCH_BYTES <= BYTES_AT_ONCE;
+    return this.count < TURNS_AT_ONCE && this.bytes + MAX_BATCH_BYTES <= BYTES_AT_ONCE;
   }
 
   private grant(now: number): Turn {
     let held = MAX_BATCH_BYTES;
     this.bytes += held;
+    this.count++;
     this.movedAt = now;
     const shrink = (bytes: number): void => {
       this.bytes -= Math.max(held - bytes, 0);
       held = Math.min(held, bytes);
       this.callNext();
     };
-    return { shrink, end: () => shrink(0) };
+    const end = (): void => {
+      this.count--;
+      shrink(0);
+    };
+    return { shrink, end };
   }
 
   private callNext(): void {

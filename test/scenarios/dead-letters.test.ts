@@ -61,6 +61,7 @@ scenario(
         'ackflow-id': calls[0].idempotencyKey,
         'ackflow-attempts': '2',
       });
+      expect(header('kafka_dlt-exception-stacktrace')).not.toContain('activities/');
     });
     expect(await rig.workflows('Completed')).toEqual([]);
 

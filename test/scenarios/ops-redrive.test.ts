@@ -23,7 +23,7 @@ function subject(name: string) {
   return Object.assign(it, { handler, mend: () => void (it.refuses = () => false) });
 }
 
-const [stale, racing, again, shuffled, foreign, expired, slow] = [
+const [stale, racing, again, shuffled, foreign, expired, slow, bulky] = [
   'stale',
   'racing',
   'again',
@@ -31,6 +31,7 @@ const [stale, racing, again, shuffled, foreign, expired, slow] = [
   'foreign',
   'expired',
   'slow',
+  'bulky',
 ].map(subject);
 
 const saga = { topic: unique('saga'), isBroken: true, keys: [] as string[] };
@@ -45,7 +46,7 @@ const sagaRoute = route({ topic: saga.topic })
   });
 
 const group = new Group([
-  ...[stale, racing, again, shuffled, foreign, expired, slow].map(({ handler }) => handler),
+  ...[stale, racing, again, shuffled, foreign, expired, slow, bulky].map(({ handler }) => handler),
   sagaRoute,
 ]);
 
@@ -163,6 +164,26 @@ test.concurrent('letters run in the order of their records, and a copy of a lett
   await settled(topic);
   expect(shuffled.handled).toEqual([0, 1, 2]);
 });
+
+test.concurrent(
+  'letters that do not fit in memory together still run once each, in the order of their records',
+  async () => {
+    const { topic } = bulky;
+    const count = 90;
+    for (const number of upTo(count)) await produce(topic, [{ key: 'doc', value: `${number}`.padEnd(900_000) }]);
+    await settled(topic, count);
+    // The first record fails again, so its letter now comes last.
+    await redrive(topic, { limit: 1 });
+    await until(() => bulky.calls.length > count);
+    await settled(topic, count);
+    bulky.mend();
+
+    expect(await redrive(topic)).toMatchObject({ redriven: count, left: {} });
+    await settled(topic);
+    expect(bulky.handled).toEqual(upTo(count));
+  },
+  240_000,
+);
 
 test.concurrent('a saga that was undone gets new idempotency keys, and one whose undo failed is left', async () => {
   const { topic } = saga;

@@ -54,3 +54,20 @@ scenario(
     expect(rig.ledger.offsets('done')).toEqual(range(2000));
   },
 );
+
+scenario(
+  'with many partitions, a backlog larger than its share of memory still fills a workflow',
+  { partitions: 64 },
+  async (rig) => {
+    // Each is nearly three times the share of one partition among 64.
+    for (const partition of range(8)) {
+      for (const half of range(2))
+        await rig.send(range(70).map((n) => ({ key: `${half}-${n}`.padEnd(10_000), partition })));
+    }
+    rig.run();
+    await rig.settled();
+
+    expect(rig.ledger.of('done')).toHaveLength(8 * 140);
+    expect(Math.max(...(await rig.workflows()).map(({ memo }) => memo!.bytes as number))).toBeGreaterThan(1_000_000);
+  },
+);

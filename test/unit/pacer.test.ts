@@ -2,8 +2,8 @@ import { route } from 'ackflow';
 import { routeSchema } from '../../src/core/route-check';
 import { Pacer } from '../../src/runtime/pacer';
 
-const pacerOf = (options = {}) =>
-  new Pacer(routeSchema.parse(route({ topic: 't', ...options }).handle(() => undefined)));
+const pacerOf = (options = {}, typical?) =>
+  new Pacer(routeSchema.parse(route({ topic: 't', ...options }).handle(() => undefined)), typical);
 const linkOf = (memo = {}, status = 'open') => ({
   state: {
     status,
@@ -44,6 +44,15 @@ test.each([
   },
 );
 
+test('a partition begins with the pace that another of its route has measured, and then keeps its own', () => {
+  const typical = {};
+  const [first, second] = [pacerOf({}, typical), pacerOf({}, typical)];
+  reported(first, { paceMs: 20 });
+  expect(second.limit([], 100_000, 0)).toBe(10_000);
+  reported(second, { paceMs: 200 });
+  expect([first, second].map((pacer) => pacer.limit([], 100_000, 0))).toEqual([10_000, 1000]);
+});
+
 test('one slow call does not open the gates, and a quick workflow after it brings batches back', () => {
   const pacer = pacerOf();
   reported(pacer, { paceMs: 2000 });
@@ -55,11 +64,11 @@ test('one slow call does not open the gates, and a quick workflow after it bring
 
 test('while no worker answers, workflows become fewer and fuller', () => {
   const pacer = pacerOf();
-  const limits = [0, 2500, 5000, 7500].map((now) => {
+  const limits = [0, 3500, 7000, 10_500].map((now) => {
     expect(pacer.hold([], 9000, now)).toBeUndefined();
     const limit = pacer.limit([], 9000, now);
     pacer.started(linkOf(), now);
-    expect(pacer.hold([], 9000, now + 2499)).toBe('pace');
+    expect(pacer.hold([], 9000, now + 3499)).toBe('pace');
     return limit;
   });
   expect(limits).toEqual([1, 16, 256, 4096]);

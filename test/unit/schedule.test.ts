@@ -101,6 +101,23 @@ test("no new record starts while the stored state is large, and a round's input 
   expect(JSON.stringify(round.work).length).toBeLessThan(STATE_BYTES + 11_000);
 });
 
+test("each record's results go with it through retries and continuing as new, and count towards the size of a round", () => {
+  const records = Array.from({ length: 100 }, (_, at) => at);
+  const keys = Int32Array.from(records, (at) => at + 1);
+  const results = records.map((at) => ({ charge: `${at}`.padEnd(10_000) }));
+  const first = new Schedule(keys, 'key');
+  report(first, first.take(0), 0, { ...failed(0, 0), result: 'succeeded', records, results });
+  first.apply(failed(1, 0), 0);
+  const schedule = new Schedule(keys, 'key', JSON.parse(JSON.stringify(first.standings.save())));
+
+  const { work } = schedule.take(0);
+  expect(work.map(({ records }) => records)).toEqual(['0,2-26', '1']);
+  expect(work.map((each) => each.results)).toEqual([[results[0], ...results.slice(2, 27)], [results[1]]]);
+  schedule.apply(handled(...records.slice(1)), 0);
+  schedule.apply(failed(0, 0, { next: { stage: 'deadLetter', attempt: 1 } }), 0);
+  expect(schedule.standings.size).toBeLessThan(200);
+});
+
 test('whatever fails, is lost or continues as new: each record finishes once, never early, in key order and one at a time', () => {
   const cases = fc.tuple(
     fc.array(fc.integer({ min: 0, max: 5 }), { minLength: 1, maxLength: 40 }),
