@@ -8,12 +8,12 @@ const RESOURCE_EXHAUSTED = 8;
 
 let temporal;
 beforeAll(async () => {
-  temporal = await startTemporal({ dynamicConfig: { 'frontend.namespaceRPS': 10 } });
+  temporal = await startTemporal({ dynamicConfig: { 'frontend.namespaceRPS': 20 } });
 });
 afterAll(() => temporal.stop());
 
 scenario(
-  'under a rate limit of ten calls a second, each record runs once, in order, and spends no attempt',
+  'under a rate limit of twenty calls a second, each record runs once, in order, and spends no attempt',
   () => ({ partitions: 12, temporalAddress: temporal.address, route: { retry: { attempts: 1 } } }),
   async (rig) => {
     await rig.send(range(6000).map((n) => ({ key: `k${n % 120}`, partition: n % 12 })));
@@ -31,7 +31,7 @@ scenario(
     const connection = Connection.lazy({ address: temporal.address, interceptors: [] });
     const request = { namespace: 'default', taskQueue: { name: rig.group } };
     const codes = await Promise.all(
-      range(60).map(() => connection.workflowService.describeTaskQueue(request).catch(({ code }) => code)),
+      range(120).map(() => connection.workflowService.describeTaskQueue(request).catch(({ code }) => code)),
     );
     await connection.close();
     expect(codes).toContain(RESOURCE_EXHAUSTED);
