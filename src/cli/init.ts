@@ -57,7 +57,7 @@ export async function init({ config }: { config?: string }): Promise<void> {
   await print(
     safe(`Wrote ${file} and ${test}. Next:`),
     '',
-    '  npm install ackflow zod && npm install --save-dev @temporalio/testing jiti',
+    '  npm install zod && npm install --save-dev @temporalio/testing jiti',
     safe(`  npx jiti ${test}`),
     safe(`  npx ackflow dev${config ? ` --config ${file}` : ''}`),
   );

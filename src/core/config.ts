@@ -118,10 +118,10 @@ const temporal = settings({
     )
     .prefault(() => fromEnvironment('TEMPORAL_ADDRESS') ?? 'localhost:7233'),
   namespace: text('a namespace').prefault(() => fromEnvironment('TEMPORAL_NAMESPACE') ?? 'default'),
-  uiUrl: z.preprocess(
-    (value) => value ?? fromEnvironment('TEMPORAL_UI_URL'),
-    z.url({ protocol: /^https?$/, ...must("a URL such as 'http://localhost:8233'") }).optional(),
-  ),
+  uiUrl: z
+    .url({ protocol: /^https?$/, ...must("a URL such as 'http://localhost:8233'") })
+    .optional()
+    .prefault(() => fromEnvironment('TEMPORAL_UI_URL')!),
   tls: flagOrObject<Exclude<TemporalOptions['tls'], boolean>>().nullish(),
   apiKey: z.string(must('text')).trim().optional(),
   metadata: anObject<TemporalOptions['metadata']>().optional(),
@@ -132,10 +132,12 @@ const temporal = settings({
 });
 
 const telemetry = settings({
-  port: z.preprocess((value) => {
-    const given = value ?? fromEnvironment('ACKFLOW_TELEMETRY_PORT');
-    return typeof given === 'string' && /^\d+$/.test(given) ? Number(given) : given;
-  }, whole(1, 65_535).optional()),
+  port: z
+    .preprocess(
+      (value) => (typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value),
+      whole(1, 65_535).optional(),
+    )
+    .prefault(() => fromEnvironment('ACKFLOW_TELEMETRY_PORT')),
   host: text('a host name or an IP address').prefault(() => fromEnvironment('ACKFLOW_TELEMETRY_HOST') ?? '127.0.0.1'),
   registry: z
     .custom<Registry>(

@@ -72,4 +72,20 @@ describe('the environment', () => {
     });
     expect(checkConfig({ ...config, kafka: { brokers: ['c:3'] } }).kafka.brokers).toEqual(['c:3']);
   });
+
+  test.each([
+    ['TEMPORAL_NAMESPACE', 'payments', { temporal: { namespace: 'payments' } }],
+    ['TEMPORAL_UI_URL', 'https://ui.example', { temporal: { uiUrl: 'https://ui.example' } }],
+    ['ACKFLOW_TELEMETRY_PORT', ' 9464 ', { telemetry: { port: 9464 } }],
+    ['ACKFLOW_TELEMETRY_HOST', '0.0.0.0', { telemetry: { host: '0.0.0.0' } }],
+  ])('gives %s to a config that leaves it out', (name, value, expected) => {
+    process.env[name] = value;
+    for (const sections of [{}, { temporal: {}, telemetry: {} }])
+      expect(checkConfig({ group: 'billing', routes: [orders()], ...sections })).toMatchObject(expected);
+  });
+
+  test('a port that is no number is refused', () => {
+    process.env.ACKFLOW_TELEMETRY_PORT = 'http';
+    expect(() => checkConfig({ group: 'billing', routes: [orders()] })).toThrow('telemetry.port');
+  });
 });
