@@ -50,7 +50,10 @@ export class Catalogue {
   ) {}
 
   /** At least the letters of the records that lie past `after`, and up to whatever `last` has come to be. */
-  async *letters(after: RecordPlace | undefined, last: () => RecordPlace | undefined): AsyncGenerator<DeadLetter[]> {
+  async *letters(
+    after: RecordPlace | undefined,
+    last: () => RecordPlace | undefined,
+  ): AsyncGenerator<DeadLetter[], void> {
     const { session, order } = this;
     if (!this.isComplete) return yield* this.readAll();
     const wanted = this.pages.flatMap((page) => {
@@ -73,7 +76,7 @@ export class Catalogue {
     return unresolved;
   }
 
-  private async *readAll(): AsyncGenerator<DeadLetter[]> {
+  private async *readAll(): AsyncGenerator<DeadLetter[], void> {
     const { session, order } = this;
     this.pages = [];
     for await (const letters of readLetters(session, order, order.shelves)) {
