@@ -102,7 +102,12 @@ export interface Progress {
   notes?: object;
 }
 
-export type Ending = 'handled' | 'filtered' | 'discarded' | 'recovered' | 'deadLettered' | 'released';
+/** Each record has one of these. One that held its key is then also released. */
+export const ENDINGS = ['handled', 'filtered', 'discarded', 'recovered', 'deadLettered'] as const;
+export type Ending = (typeof ENDINGS)[number] | 'released';
+
+export const endingOf = (result: Outcome['result']): (typeof ENDINGS)[number] | undefined =>
+  ENDINGS.find((ending) => ending === result);
 
 /** What a record's finished steps returned, by name. It is kept apart from `Progress`, so that records can share that. */
 export type Results = Record<string, unknown>;

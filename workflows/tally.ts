@@ -1,8 +1,6 @@
 import { ApplicationFailure } from '@temporalio/workflow';
-import { DEAD_LETTERED, type Attempts, type Ending, type ErrorInfo } from './protocol';
+import { DEAD_LETTERED, endingOf, type Attempts, type Ending, type ErrorInfo } from './protocol';
 import { errorText, plural } from './summaries';
-
-const ENDINGS: readonly string[] = ['handled', 'filtered', 'discarded', 'recovered', 'deadLettered'] satisfies Ending[];
 
 export type Endings = Partial<Record<Ending, number>>;
 
@@ -13,8 +11,8 @@ export interface Tally {
 }
 
 export function addToTally(tally: Tally, { result, records, offsets, error }: Attempts): void {
-  if (!ENDINGS.includes(result)) return;
-  const ending = result as Ending;
+  const ending = endingOf(result);
+  if (!ending) return;
   tally.endings[ending] = (tally.endings[ending] ?? 0) + records.length;
   if (ending === 'deadLettered') tally.firstDeadLetter ??= { offset: offsets![0], error };
 }

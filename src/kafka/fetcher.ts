@@ -1,11 +1,12 @@
 import type { Logger } from '../core/logger';
+import { pause } from '../core/pause';
 import { leaderOf, type Cluster } from './cluster';
 import { explain, hasType, isFatal, KafkaError, OffsetOutOfRangeError, TopicGoneError } from './errors';
 import { checkOffset } from './fields';
 import { errorFromCode } from './internals';
 import { Reader, type PartitionReader } from './reader';
 import { requestFetch, type Fetched } from './requests';
-import { backoffMs, pause, rareWarning } from './retry';
+import { backoffMs, rareWarning } from './retry';
 
 const READER_BYTES = 4 << 20;
 const TOTAL_BYTES = 32 << 20;

@@ -1,9 +1,10 @@
 import { setMaxListeners } from 'node:events';
+import { pause } from '../core/pause';
 import type { TopicPartition } from './assignment';
 import type { Cluster, Lane } from './cluster';
 import { ClaimLostError, explain, hasType, isFatal } from './errors';
 import { checkOffset } from './fields';
-import { pause, retrying } from './retry';
+import { retrying } from './retry';
 
 /** One partition, for one generation of the group. */
 export interface Claim extends TopicPartition {

@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import type { Logger } from '../core/logger';
+import { pause } from '../core/pause';
 import { assign, decodeAssignment, decodeSubscription, encodeAssignment, encodeSubscription } from './assignment';
 import type { TopicPartition } from './assignment';
 import type { Cluster, Lane } from './cluster';
 import { explain, hasType, isFatal, KafkaError } from './errors';
 import { Generation, SESSION_MS, type Claim } from './generation';
 import { errorFromCode, type Connection } from './internals';
-import { atMost, backoffMs, pause, rareWarning } from './retry';
+import { atMost, backoffMs, rareWarning } from './retry';
 
 export interface JoinOptions {
   group: string;

@@ -1,3 +1,4 @@
+import { after } from '../core/pause';
 import type { Slab } from '../core/record';
 import { BatchDecoder } from './batch-decoder';
 import { KafkaError } from './errors';
@@ -18,8 +19,6 @@ export interface PartitionReader {
   isFavoured: boolean;
   close(): void;
 }
-
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** The buffer between the fetcher, which fills it, and whoever reads one partition. */
 export class Reader implements PartitionReader {
@@ -60,12 +59,12 @@ export class Reader implements PartitionReader {
       this.onChange();
       await new Promise<void>((resolve) => {
         const wake = (): void => {
-          clearTimeout(timer);
+          cancel();
           signal.removeEventListener('abort', wake);
           this.waiters.delete(wake);
           resolve();
         };
-        const timer = setTimeout(wake, Math.min(Math.max(timeoutMs, 0), MAX_TIMER_MS));
+        const cancel = after(timeoutMs, wake);
         signal.addEventListener('abort', wake);
         this.waiters.add(wake);
       });

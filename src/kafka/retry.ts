@@ -1,12 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../core/logger';
+import { pause } from '../core/pause';
 import { KafkaError, messageOf } from './errors';
 
 const WARN_EVERY_MS = 30_000;
-
-/** Resolves after `ms`, or as soon as the signal aborts. */
-export const pause = (ms: number, signal: AbortSignal): Promise<void> =>
-  sleep(ms, undefined, { signal }).catch(() => undefined);
 
 /** About 50 ms after the first failure, doubling up to a second. */
 export const backoffMs = (failures: number): number =>

@@ -1,11 +1,9 @@
 import pino from 'pino';
 import type { Observer, Outbox } from '../../activities/services';
-import type { Report, Stage } from '../../workflows/protocol';
+import { endingOf, type Report, type Stage } from '../../workflows/protocol';
 import { deadLetterOf } from '../core/dead-letter';
 import type { Logger } from '../core/logger';
 import type { DeliverOptions, Delivery, Published, TestAttempt, TestDeadLetter } from './types';
-
-const ENDINGS = ['handled', 'filtered', 'discarded', 'recovered', 'deadLettered'] as const;
 
 /** Stands in for Kafka and the log, and keeps all that a test may ask about. */
 export class Recording {
@@ -54,7 +52,7 @@ export class Recording {
       records.map((offset, at): TestAttempt => {
         const stage = this.stages.get(offset) ?? 'handle';
         this.stages.set(offset, next?.stage);
-        this.endings[offset] ??= ENDINGS.find((ending) => ending === result);
+        this.endings[offset] ??= endingOf(result);
         const atMs = Date.parse(startedAt) + startedAfterMs[at] + this.clockShiftMs;
         return { offset, stage, step, attempt, result, error, atMs, waitMs };
       }),

@@ -106,15 +106,14 @@ export class HandOff {
     const { claim } = this.ownership;
     links.review();
     const isPaused = this.services.isPaused?.(this.ownership.route);
-    const plan = this.plan(reader, backlog);
-    const { limit } = plan;
-    const answer = this.turns.ask(!plan.hold && !isPaused && this.wantsTurn(reader, backlog, limit), performance.now());
-    const hold = answer === 'wait' ? 'turn' : plan.hold;
-    links.follow(plan.hold !== undefined && !isPaused, hold === 'full' || hold === 'queue');
+    const { hold, limit } = this.plan(reader, backlog);
+    const mayStart = backlog.count > 0 && !hold && !isPaused;
+    const answer = this.turns.ask(mayStart && this.wantsTurn(reader, backlog, limit), performance.now());
+    links.follow(hold !== undefined && !isPaused, hold === 'full' || hold === 'queue');
     if (answer === 'go') return this.handOver(await this.cutInFull(reader, backlog, limit), backlog);
     const { ahead } = this;
     const prepared = ahead && ahead.cut.batch.count <= limit && limit <= 2 * ahead.limit ? ahead.cut : undefined;
-    if (backlog.count > 0 && !hold && !isPaused) return this.handOver(prepared ?? (await backlog.cut(limit)), backlog);
+    if (mayStart && answer === 'skip') return this.handOver(prepared ?? (await backlog.cut(limit)), backlog);
 
     if (performance.now() - this.extendedAt > ADOPT_EVERY_MS) await this.adopt(backlog);
     if (backlog.count === 0) chain.offset = backlog.end;
@@ -147,7 +146,7 @@ export class HandOff {
 
   /** Until the pace is known, turns also keep every partition from measuring it with a workflow of one record. */
   private wantsTurn(reader: PartitionReader, backlog: Backlog, limit: number): boolean {
-    if (backlog.count === 0 || !backlog.isCramped || !(reader.isBehind || backlog.fills())) return false;
+    if (!backlog.isCramped || !(reader.isBehind || backlog.fills())) return false;
     return backlog.wouldOutgrow(limit) || !this.ownership.pacer.knowsPace;
   }
 
@@ -181,8 +180,10 @@ export class HandOff {
     if (packed) {
       try {
         const link = await chain.append({ batch, packed, ordering: route.ordering, next: `${nextOffset}` });
-        if (link) pacer.started(link, performance.now());
-        if (link) this.turns.passTo(link, batch.bytes);
+        if (link) {
+          pacer.started(link, performance.now());
+          this.turns.passTo(link, batch.bytes);
+        }
       } catch (error) {
         return shrinkOrThrow(error, this.services.limits, this.ownership.logger);
       }

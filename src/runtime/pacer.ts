@@ -23,7 +23,7 @@ export interface Paced {
   state?: { status: string; memo: LinkMemo };
 }
 
-export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace' | 'queue' | 'turn';
+export type Hold = 'stopped' | 'full' | 'breaker' | 'busy' | 'pace' | 'queue';
 
 /** The open links that hold keys of the waiting records. */
 export interface Queue {

@@ -1,8 +1,8 @@
 import { Counter, Histogram, type Metric } from 'prom-client';
 import type { Observer } from '../../activities/services';
+import { endingOf, ENDINGS } from '../../workflows/protocol';
 import type { CheckedConfig } from '../core/config';
 
-const ENDINGS = ['handled', 'filtered', 'discarded', 'recovered', 'deadLettered'];
 const SECONDS = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600, 3600];
 
 /** What this process's worker has done. Labels come from the config alone, never from a record or an error. */
@@ -39,7 +39,7 @@ export class Metrics {
     const { group } = this.config;
     for (const { result, step = '', records, tookMs } of report.attempts) {
       this.attempts.inc({ group, route, stage, step, result }, records.length);
-      if (ENDINGS.includes(result)) this.records.inc({ group, route, ending: result }, records.length);
+      if (endingOf(result)) this.records.inc({ group, route, ending: result }, records.length);
       if (stage !== 'handle' || result === 'breakerOpen') continue;
       const histogram = this.durations.labels({ group, route, step });
       for (const ms of tookMs) histogram.observe(ms / 1000);

@@ -9,7 +9,7 @@ import { Bell, pause } from '../../core/pause';
 import { isQueue } from '../../core/queues';
 import type { CheckedRoute } from '../../core/route-check';
 import { slabOf } from '../../core/slab';
-import { Backlog, type Cut } from '../../runtime/backlog';
+import { Backlog, MAX_BATCH_BYTES, type Cut } from '../../runtime/backlog';
 import type { Chain } from '../../runtime/chain';
 import { Pacer } from '../../runtime/pacer';
 import { readLink } from '../../temporal/history';
@@ -24,7 +24,6 @@ import { holdingLetters, MAX_TAKEN } from './take';
 const LOOK_AGAIN_MS = 500;
 /** Under a rate, a workflow gets this much of a second's records. */
 const RATE_SLICE = 0.25;
-const MAX_CUT_BYTES = 4 * 1024 * 1024;
 
 export interface Job {
   order: RedriveOrder;
@@ -139,7 +138,7 @@ export class Feeder {
   private choose(most: number): Candidate[] {
     const { candidates, judge, progress } = this.job;
     const chosen: Candidate[] = [];
-    for (let at = this.at, bytes = 0; at < candidates.length && chosen.length < most && bytes < MAX_CUT_BYTES; at++) {
+    for (let at = this.at, bytes = 0; at < candidates.length && chosen.length < most && bytes < MAX_BATCH_BYTES; at++) {
       const candidate = candidates[at];
       const objection = judge.objectionTo(candidate);
       if (objection && chosen.length === 0) {
