@@ -116,6 +116,14 @@ scenario("a deploy neither waits for nor repeats a user's workflow, and a cancel
   await rig.start(ownWorkflow(rig), { shutdownGrace: '10m' });
   await until(() => rig.notes.length === 2);
   await rig.start(ownWorkflow(rig), { shutdownGrace: '10m' });
+  // A cancellation between two workers' attempts does not reach the workflow: see the known gaps in docs/guarantees.md.
+  await until(async () => {
+    const { trips } = await rig.operate((operations) =>
+      operations.inspect({ topic: rig.topic, partition: 0, offset: 2 }),
+    );
+    const story = trips[0].timeline.map(({ what }) => what);
+    return story.includes('interrupted') && story.at(-1) === 'running';
+  });
 
   await until(() => rig.operate((operations) => operations.cancel({ key: 'b' })));
   expect(headersOf((await rig.read(rig.deadLetterTopic, 1))[0])['ackflow-reason']).toBe('cancelled');
