@@ -12,6 +12,7 @@ import {
   type Task,
 } from '../workflows/protocol';
 import { duration, plural } from '../workflows/summaries';
+import type { Call, Company } from './call';
 import { ABORT_GRACE_MS, type AbortReason, type Ledger, type Running } from './ledger';
 import { notesOf, type Notes } from './notes';
 import type { Runner, Step } from './runner';
@@ -33,7 +34,7 @@ export interface Setting {
 type Abandon = (attempt: Attempt) => Outcome;
 
 /** One call of user code, or one write, for one record. It makes nothing that the call does not ask for. */
-export class Attempt implements Running {
+export class Attempt implements Running, Call {
   checkpoint: unknown;
   abortReason?: AbortReason;
   onFinish!: (record: number, outcome: Outcome) => void;
@@ -42,6 +43,7 @@ export class Attempt implements Running {
   passedFilter = false;
   /** The record's results with this step's, as JSON. */
   newResults?: string;
+  company?: Company;
   private controller?: AbortController;
   private timeoutMs = Infinity;
   private abandon?: Abandon;
@@ -58,6 +60,10 @@ export class Attempt implements Running {
     private readonly end: (attempt: Attempt, outcome: Outcome) => void,
   ) {
     this.checkpoint = task.checkpoint;
+  }
+
+  get linkId(): string {
+    return this.setting.ledger.workflowId;
   }
 
   get turn(): number {
@@ -108,9 +114,14 @@ export class Attempt implements Running {
     return this.controller.signal;
   }
 
-  /** A call that looked at its signal may have returned early because of it, so its return proves nothing. */
+  /** Its return counts for nothing: the record has gone on without it, or it saw its signal and may have left early. */
   get wasCutShort(): boolean {
-    return this.abortReason !== undefined && this.controller !== undefined;
+    return this.abortReason !== undefined && (this.hasEnded || this.controller !== undefined);
+  }
+
+  /** Before each call of user code: what came before it may have taken any time. */
+  throwIfAborted(): void {
+    if (this.abortReason) throw this.abortError;
   }
 
   get abortError(): Error {
@@ -127,10 +138,9 @@ export class Attempt implements Running {
   }
 
   get goesOnElsewhere(): boolean {
+    const stage = this.task.progress?.stage ?? 'handle';
     return (
-      this.setting.runner.route.steps[0].kind === 'workflow' &&
-      (this.task.progress?.stage ?? 'handle') === 'handle' &&
-      !this.isPastHandler
+      stage === 'cancelWorkflow' || (this.setting.runner.runsWorkflows && stage === 'handle' && !this.isPastHandler)
     );
   }
 
@@ -190,8 +200,14 @@ export class Attempt implements Running {
     // A call that ignores a mere loss of contact may still finish, and its outcome still count.
     if (reason === 'cutOff') return;
     this.cancelTimer?.();
+    const { company } = this;
+    if (!company) this.startGrace();
+    else if (++company.stopped === company.members.length) for (const member of company.members) member.startGrace();
+  }
+
+  startGrace(): void {
     const { abandon } = this;
-    const graceMs = reason === 'shutdown' ? Math.min(this.graceMs, ABORT_GRACE_MS) : this.graceMs;
+    const graceMs = this.abortReason === 'shutdown' ? Math.min(this.graceMs, ABORT_GRACE_MS) : this.graceMs;
     if (abandon) this.cancelTimer = after(graceMs, () => this.finish(abandon(this)));
   }
 

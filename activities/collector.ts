@@ -1,6 +1,7 @@
 import { namedError } from '../src/core/errors';
 import type { BatchHandler, BatchItem, HandlerContext } from '../src/core/handlers';
 import type { Logger } from '../src/core/logger';
+import type { Call, Company } from './call';
 
 class Item implements BatchItem<unknown> {
   readonly #context: HandlerContext;
@@ -28,6 +29,7 @@ class Item implements BatchItem<unknown> {
 interface Waiting {
   value: unknown;
   context: HandlerContext;
+  call: Call;
   resolve: (nothing?: undefined) => void;
   reject: (error: unknown) => void;
 }
@@ -45,9 +47,9 @@ function whenAllAbort(signals: AbortSignal[]): AbortSignal {
 }
 
 /** One that was aborted as it waited has gone on without this call, and a late write would break its key's order. */
-function isStillWanted({ context: { signal }, reject }: Waiting): boolean {
-  if (signal.aborted) reject(signal.reason);
-  return !signal.aborted;
+function isStillWanted({ call, reject }: Waiting): boolean {
+  if (call.abortReason) reject(call.signal.reason);
+  return !call.abortReason;
 }
 
 /** Makes a batch handler look like a handler of one record, so that order, retries and dead letters stay the same. */
@@ -55,8 +57,6 @@ export class Collector {
   private readonly waiting: Waiting[] = [];
   private calls = 0;
   private isScheduled = false;
-  /** Records have had to wait for a call to end. */
-  private isBehind = false;
 
   constructor(
     private readonly handler: BatchHandler<unknown>,
@@ -65,9 +65,9 @@ export class Collector {
     private readonly log: Logger,
   ) {}
 
-  readonly run = (value: unknown, context: HandlerContext): Promise<undefined> =>
+  readonly run = (value: unknown, context: HandlerContext, call: Call): Promise<undefined> =>
     new Promise((resolve, reject) => {
-      this.waiting.push({ value, context, resolve, reject });
+      this.waiting.push({ value, context, call, resolve, reject });
       this.schedule();
     });
 
@@ -78,16 +78,16 @@ export class Collector {
     setImmediate(() => {
       this.isScheduled = false;
       while (this.waiting.length > 0 && this.calls < this.concurrency) {
-        const next = this.waiting.splice(0, this.size);
-        const records = this.isBehind ? next.filter(isStillWanted) : next;
+        const records = this.waiting.splice(0, this.size).filter(isStillWanted);
         if (records.length > 0) void this.call(records);
       }
-      this.isBehind = this.waiting.length > 0;
     });
   }
 
   private async call(records: Waiting[]): Promise<void> {
     this.calls++;
+    const company: Company = { members: records.map(({ call }) => call), stopped: 0 };
+    for (const call of company.members) call.company = company;
     try {
       let signal: AbortSignal | undefined;
       const outcomes: unknown = await this.handler(

@@ -30,6 +30,8 @@ export function forwarded(attempt: Attempt, value: Buffer | null, isText = false
 /** Part of the attempt, unlike a write to a topic: without a breaker, a failure spends the route's attempts. */
 export async function sendToQueue(attempt: Attempt, result: unknown): Promise<undefined> {
   if (result === undefined || attempt.wasCutShort) return;
+  // Another worker may have sent later messages of its group by now.
+  if (attempt.abortReason === 'cutOff') throw attempt.abortError;
   const { route, services } = attempt.setting.runner;
   sending.add(attempt);
   let value: Buffer | null;

@@ -33,8 +33,9 @@ function fitsRoute({ setting, task, notes }: Attempt): boolean {
 /** The outcome of a record whose handler must not be called at all. */
 export function preempt(attempt: Attempt): Outcome | undefined {
   const { task, setting } = attempt;
-  if (task.cancelled || attempt.deadlineMs <= 0) {
-    const reason = (attempt.abortReason = task.cancelled ? 'cancelled' : 'deadline');
+  const isCancelled = task.cancelled ?? attempt.abortReason === 'cancelled';
+  if (isCancelled || attempt.deadlineMs <= 0) {
+    const reason = (attempt.abortReason = isCancelled ? 'cancelled' : 'deadline');
     const { notes } = attempt;
     return condemn(attempt, 'processing', reason, attempt.abortError, {
       ...notes,
@@ -109,11 +110,14 @@ function orRejection<T>(
 }
 
 function run(attempt: Attempt, value: unknown): unknown {
+  attempt.throwIfAborted();
   const { route, steps } = attempt.setting.runner;
   const step = stepOf(attempt);
   const context = contextOf(attempt, step.name);
   const filter = step === steps[0] ? route.filter : undefined;
-  return filter || step.sendsToQueue ? runWithExtras(attempt, value, context, filter) : step.run(value, context);
+  return filter || step.sendsToQueue
+    ? runWithExtras(attempt, value, context, filter)
+    : step.run(value, context, attempt);
 }
 
 async function runWithExtras(
@@ -125,7 +129,8 @@ async function runWithExtras(
   const step = stepOf(attempt);
   attempt.passedFilter = filter !== undefined && (hasPassedFilter(attempt) || Boolean(await filter(value, context)));
   if (filter && !attempt.passedFilter) return TURNED_DOWN;
-  const result = await step.run(value, context);
+  attempt.throwIfAborted();
+  const result = await step.run(value, context, attempt);
   return step.sendsToQueue ? sendToQueue(attempt, result) : result;
 }
 
@@ -158,7 +163,7 @@ function threw(attempt: Attempt, error: unknown): Outcome {
   return { ...outcome, next: { ...next, notes: { ...next.notes, passedFilter } satisfies FilterNotes } };
 }
 
-const abandon = (attempt: Attempt): Outcome => failed(attempt, attempt.abortError);
+const abandon = (attempt: Attempt): Outcome => threw(attempt, attempt.abortError);
 
 const isFirstCall = ({ task, number, notes }: Attempt): boolean => !task.progress || (number === 1 && !notes.waits);
 
@@ -195,9 +200,9 @@ async function undecodable(attempt: Attempt, error: unknown): Promise<Outcome> {
     // A strategy that fails has not chosen to lose the record.
     action = 'deadLetter';
   }
-  if (action === 'stop') return stop(attempt, error);
-  // Once a step has run there are effects to undo and to report.
   const { notes } = attempt;
+  if (action === 'stop') return stop(attempt, error, mayHaveRun(attempt, notes));
+  // Once a step has run there are effects to undo and to report.
   if (action === 'discard' && !notes.done && !(stepOf(attempt).undo && mayHaveRun(attempt, notes)))
     return { result: 'discarded', attempt: attempt.number, error: describeError(error) };
   return condemn(attempt, 'decoding', 'invalid', error, notes);

@@ -8,6 +8,7 @@ import { withDeadline } from '../src/temporal/calls';
 import {
   ABORT_ACTIVITY,
   ATTEMPT_FAILED,
+  SILENCE_MS,
   STAGES,
   WATCH_ACTIVITY,
   type LastWords,
@@ -29,7 +30,6 @@ import { Runner } from './runner';
 import type { Services } from './services';
 import { Watches } from './watches';
 
-const COLLECT_MS = 3000;
 const STALE_MS = 3000;
 const POLL_MS = 20;
 
@@ -78,7 +78,7 @@ export class Activities {
     await until(() => floor.isIdle, graceMs);
     for (const attempt of floor.stragglers) attempt.abort('shutdown');
     await until(() => floor.isIdle, ABORT_GRACE_MS + 100);
-    await until(() => watches.isEmpty, COLLECT_MS);
+    await until(() => watches.isEmpty, SILENCE_MS);
     watches.close();
     this.ledgers.clear();
   }
@@ -109,7 +109,7 @@ export class Activities {
       );
       return nothing(`the worker has no route for topic ${ledger.link.topic}`);
     }
-    if (stage === 'handle' && this.services.isPaused?.(runner.route)) return nothing('the route is paused');
+    if (stage === 'handle' && runner.isPaused) return nothing('the route is paused');
     const announce = (): Promise<void> =>
       withDeadline(client, () => client.activity.heartbeat(taskToken, { begun: true } satisfies LastWords));
     const round = new Round(stage, request, ledger, runner, this.floor, announce);
@@ -126,8 +126,10 @@ export class Activities {
     }
   }
 
-  private async watch({ batchId, stage, records }: WatchRequest): Promise<StoredReport> {
+  private async watch({ batchId, stage, records, losses }: WatchRequest): Promise<StoredReport> {
     const ledger = this.ledgers.get(batchId);
+    // The loss of this very activity does not mean that another worker has run them.
+    if (ledger) for (const record of records) ledger.standsUntil[record] = losses + 1;
     const report = ledger && (await this.watches.collect(ledger, records, Context.current().info.taskToken));
     if (!report) return nothing('the worker lost touch with Temporal');
     return this.deliver(stage, ledger, report);

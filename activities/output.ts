@@ -46,7 +46,10 @@ export async function publishResult(attempt: Attempt, step: Step, result: unknow
     },
     waitMs: delayAfter(PATIENT_RETRY, 1, attempt.setting.luck),
   });
-  attempt.unlimit(ABORT_GRACE_MS, () => (isStorable ? stored(attempt.abortError) : interrupt(attempt)));
+  const putOff = (): Outcome => (isStorable ? stored(attempt.abortError) : interrupt(attempt));
+  // Another worker may have published later results of its key by now.
+  if (attempt.abortReason === 'cutOff') return putOff();
+  attempt.unlimit(ABORT_GRACE_MS, putOff);
   for (let tries = 1; ; tries++) {
     try {
       await publish(attempt, value);
@@ -64,6 +67,10 @@ export async function publishResult(attempt: Attempt, step: Step, result: unknow
 /** The `publishOutput` stage. */
 export async function publishStored(attempt: Attempt): Promise<Outcome> {
   const { output } = attempt.notes;
+  if (attempt.task.cancelled) {
+    attempt.abortReason = 'cancelled';
+    return condemn(attempt, 'producing', 'cancelled', attempt.abortError, attempt.notes);
+  }
   try {
     await publish(attempt, output == null ? null : Buffer.from(output, 'base64'));
     return { result: 'handled', attempt: attempt.number };

@@ -73,8 +73,8 @@ export function retry(attempt: Attempt, thrown: unknown, usual: RetryPolicy, rul
 }
 
 /** The record stays where it is, and its partition stops, until an operator releases or cancels it. */
-export function stop(attempt: Attempt, error: unknown): Outcome {
-  const outcome = again(attempt, 'failed', 0, error, { called: true });
+export function stop(attempt: Attempt, error: unknown, called: boolean): Outcome {
+  const outcome = again(attempt, 'failed', 0, error, called ? { called } : undefined);
   return { ...outcome, next: { ...outcome.next!, attempt: 1 }, hold: 'partition' };
 }
 
@@ -105,11 +105,13 @@ export function condemn(
   const step = attempt.task.progress?.step ?? runner.steps[0].name;
   // A cancelled or expired record must end, or it would stop its partition again after every release.
   const isOwnFault = reason !== 'cancelled' && reason !== 'deadline';
-  if (isOwnFault && recoveryOf(runner.route) === 'stop') return stop(attempt, error);
+  if (isOwnFault && recoveryOf(runner.route) === 'stop')
+    return stop(attempt, error, stage !== 'decoding' || mayHaveRun(attempt, notes));
+  const wasThrown = reason === 'permanent' || reason === 'exhausted';
   const verdict: Verdict = {
     stage,
     reason,
-    error: describeError(error, reason === 'permanent' || reason === 'exhausted'),
+    error: describeError(error, wasThrown),
     attempts: isOwnFault ? attempt.number : attempt.number - 1,
     step,
     finishedSteps: done.length > 0 ? done : undefined,
@@ -117,6 +119,10 @@ export function condemn(
   const touched = step !== undefined && mayHaveRun(attempt, notes) && !done.includes(step) ? [...done, step] : done;
   // A step that the route no longer has stays on the list, where its undo fails for all to see.
   const toUndo = touched.filter((name) => runner.stepNamed(name)?.undo ?? !runner.stepNamed(name)).reverse();
-  const next = compensation(attempt, { toUndo, verdict });
-  return { result: 'failed', step, attempt: attempt.number, error: describeError(error), next };
+  const failure = { result: 'failed', step, attempt: attempt.number, error: describeError(error) } as const;
+  const sawItEnd = wasThrown && !attempt.abortReason;
+  if (!runner.runsWorkflows || sawItEnd || !mayHaveRun(attempt, notes))
+    return { ...failure, next: compensation(attempt, { toUndo, verdict }) };
+  const next: Progress = { stage: 'cancelWorkflow', attempt: 1, notes: { toUndo, verdict } };
+  return { ...failure, next, checkpoint: attempt.checkpoint };
 }

@@ -13,6 +13,8 @@ import {
 } from '../workflows/protocol';
 import { fromRecordSet } from '../workflows/record-set';
 import { Attempt, type Setting } from './attempt';
+import { cancelWorkflow } from './cancel-workflow';
+import { Clearance } from './clearance';
 import { deadLetter, onDeadLetter, release } from './dead-letter';
 import type { Floor } from './floor';
 import type { Gate, Taker } from './gate';
@@ -29,6 +31,7 @@ const STAGE_WORK: Record<Stage, (attempt: Attempt) => Promise<Outcome>> = {
   handle: (attempt) => new Promise((resolve) => handle(attempt, resolve)),
   publishOutput: publishStored,
   undo,
+  cancelWorkflow,
   deadLetter,
   onDeadLetter,
   release,
@@ -49,6 +52,7 @@ export class Round implements Setting, Taker {
   private readonly behind: Int32Array;
   private readonly gate: Gate;
   private readonly predecessors: Predecessors;
+  private readonly clearance: Clearance;
   private readonly ready: number[] = [];
   private readonly touched: number[] = [];
   private readonly probes = new Set<number>();
@@ -58,7 +62,6 @@ export class Round implements Setting, Taker {
   private resultBytes = 0;
   /** The end of its patience, and from the first attempt on, of its slice. */
   private stopsAt = 0;
-  private announced?: Promise<void>;
   private timer?: NodeJS.Timeout;
   private resolve?: (report: Report) => void;
 
@@ -68,8 +71,7 @@ export class Round implements Setting, Taker {
     readonly ledger: Ledger,
     readonly runner: Runner,
     private readonly floor: Floor<Round>,
-    /** Tells Temporal that handlers are about to run. */
-    private readonly announce: () => Promise<void>,
+    announce: () => Promise<void>,
   ) {
     this.tasks = new Array<undefined>(ledger.batch.count).fill(undefined);
     this.behind = new Int32Array(ledger.batch.count).fill(NOBODY);
@@ -80,6 +82,7 @@ export class Round implements Setting, Taker {
       this.size += alike.length;
     }
     this.gate = runner.gates[stage];
+    this.clearance = new Clearance(stage, request, runner.services.links.link(ledger.workflowId), announce);
     this.predecessors = new Predecessors(ledger, runner.services, (records) => this.offerAll(records));
   }
 
@@ -140,18 +143,27 @@ export class Round implements Setting, Taker {
     const isBarred = !attempt.isProbe && step?.breaker?.mayBeOpen;
     if (isBarred) this.gate.refund(now);
     const end = (outcome: Outcome): void => attempt.finish(outcome);
-    if (step && !isBarred && !this.request.suspect && !this.runner.services.observer?.attempt)
-      return handle(attempt, end);
+    const isPlain = step && !isBarred && this.clearance.isGiven && attempt.deadlineMs > 0;
+    if (isPlain && !this.runner.services.observer?.attempt) return handle(attempt, end);
     const outcome = isBarred ? Promise.resolve(turnAway(attempt)) : this.begin(attempt);
     outcome.then(end, (fault: unknown) => end(postpone(attempt, fault)));
   }
 
   private begin(attempt: Attempt): Promise<Outcome> {
-    if (!this.request.suspect) return this.work(attempt);
-    return (this.announced ??= this.announce()).then(() => this.work(attempt));
+    if (this.clearance.isGiven) return this.work(attempt);
+    return this.clearance.ask().then((cancelled) => {
+      if (cancelled.has(attempt.index)) attempt.abort('cancelled');
+      return this.work(attempt);
+    });
   }
 
   private work(attempt: Attempt): Promise<Outcome> {
+    // It may have been cancelled, or passed its deadline, as it waited for its slot.
+    const outcome = this.stage === 'handle' && preempt(attempt);
+    if (outcome) {
+      this.gate.refund(attempt.startedAt);
+      return Promise.resolve(outcome);
+    }
     const { observer } = this.runner.services;
     const work = STAGE_WORK[this.stage];
     return observer?.attempt ? observer.attempt(attempt, () => work(attempt)) : work(attempt);
@@ -268,7 +280,7 @@ export class Round implements Setting, Taker {
   };
 
   private mayStart(now: number): boolean {
-    return now < this.stopsAt && this.resultBytes < STATE_BYTES;
+    return now < this.stopsAt && this.resultBytes < STATE_BYTES && !(this.stage === 'handle' && this.runner.isPaused);
   }
 
   /** What has been done is reported as soon as nothing runs, even if other records still wait for their keys. */

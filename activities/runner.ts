@@ -4,20 +4,20 @@ import { recordsAtOnce, type CheckedRoute, type CheckedStep, type UserFunction }
 import { recoveryOf } from '../src/core/topics';
 import type { Outcome, Stage } from '../workflows/protocol';
 import { Breaker } from './breaker';
+import type { StepFunction } from './call';
 import { Collector } from './collector';
 import { Gate } from './gate';
 import { ABORT_GRACE_MS } from './ledger';
 import type { Notes } from './notes';
 import type { Services } from './services';
-import { workflowHandler } from './user-workflow';
+import { WORKFLOW_CLEAN_UP_MS, workflowHandler } from './user-workflow';
 
-const WORKFLOW_CLEAN_UP_MS = 600_000;
 const WRITES_AT_ONCE = 2000;
 
 export interface Step {
   /** Undefined for a route's only handler. */
   readonly name?: string;
-  readonly run: UserFunction;
+  readonly run: StepFunction;
   readonly undo?: UserFunction;
   readonly retry: RetryPolicy;
   readonly undoRetry: RetryPolicy;
@@ -51,6 +51,7 @@ export class Runner {
     this.gates = {
       handle: calls,
       undo: calls,
+      cancelWorkflow: hooks,
       publishOutput: writes,
       deadLetter,
       onDeadLetter: hooks,
@@ -59,6 +60,14 @@ export class Runner {
     this.steps = route.steps.map((step, at) => this.prepare(step, at));
     this.steps.forEach((step, at) => (step.next = this.steps[at + 1]));
     this.steps.at(-1)!.sendsToQueue = isQueue(route.output);
+  }
+
+  get isPaused(): boolean {
+    return this.services.isPaused?.(this.route) ?? false;
+  }
+
+  get runsWorkflows(): boolean {
+    return this.route.steps[0].kind === 'workflow';
   }
 
   stepNamed(name: string | undefined): Step | undefined {
@@ -90,10 +99,10 @@ export class Runner {
     };
   }
 
-  private handlerOf(step: CheckedStep): UserFunction {
+  private handlerOf(step: CheckedStep): StepFunction {
     const { route, services } = this;
-    if (step.kind === 'workflow') return workflowHandler(services, step.type, step.taskQueue);
-    if (step.kind !== 'batch') return step.run;
+    if (step.kind === 'workflow') return workflowHandler(services.client, step.type, step.taskQueue);
+    if (step.kind !== 'batch') return (value, context) => step.run.call(undefined, value, context);
     return new Collector(step.run, step.size, route.concurrency, services.logger.child({ route: route.name })).run;
   }
 

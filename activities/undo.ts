@@ -15,7 +15,9 @@ export async function undo(attempt: Attempt): Promise<Outcome> {
   const failed = (error: unknown): Outcome => retry(attempt, error, step.undoRetry) ?? giveUp(attempt, error);
   attempt.limit(step.timeout, step.graceMs, () => failed(attempt.abortError));
   try {
-    await step.undo(await decode(attempt), contextOf(attempt, name));
+    const value = await decode(attempt);
+    attempt.throwIfAborted();
+    await step.undo(value, contextOf(attempt, name));
     if (attempt.wasCutShort) throw attempt.abortError;
   } catch (error) {
     return failed(attempt.abortReason ? attempt.abortError : error);

@@ -1,3 +1,4 @@
+// Routes whose handler is the user's own workflow.
 import {
   ApplicationFailure,
   CancelledFailure,
@@ -6,36 +7,45 @@ import {
   type Client,
 } from '@temporalio/client';
 import { PermanentError, RetryLaterError, withCauses } from '../src/core/errors';
-import type { HandlerContext, WorkflowSource } from '../src/core/handlers';
-import { chainPrefix } from '../src/core/ids';
-import type { UserFunction } from '../src/core/route-check';
+import type { WorkflowSource } from '../src/core/handlers';
 import { outcomeOf, statusOf, withDeadline } from '../src/temporal/calls';
-import type { Services } from './services';
+import type { Call, StepFunction } from './call';
 
+export const WORKFLOW_CLEAN_UP_MS = 600_000;
 const INVALID_ARGUMENT = 3;
 
 /**
- * A handler that runs the user's workflow. The checkpoint numbers its runs and moves only past one that failed,
+ * The checkpoint numbers a record's runs and moves only past one that failed,
  * so an attempt that follows a deploy or a crash finds the run that is under way.
  */
-export function workflowHandler({ client, group }: Services, type: string, taskQueue: string): UserFunction {
-  return async (value, context) => {
-    const { record, attempt, idempotencyKey, checkpoint } = context;
-    const { topic, partition, offset, timestamp } = record;
-    const source: WorkflowSource = { topic, partition, offset, timestamp, attempt, idempotencyKey };
-    for (let run = Number(context.resumeFrom ?? 1); ; run++) {
-      // Not under the chain's prefix, which is for ackflow's own workflows.
-      const workflowId = `run/${chainPrefix(group, topic, partition)}${offset}/${idempotencyKey.slice(0, 16)}/${run}`;
+export const firstRunOf = ({ task }: Call): number => Number(task.checkpoint ?? 1);
+
+/** It names the link, so that a redrive or an offset reset gets runs of its own. The prefix keeps it off the chain. */
+export const idOfRun = ({ linkId, origin }: Call, run: number): string => `run/${linkId}/${origin.offset}/${run}`;
+
+export function workflowHandler(client: Client, type: string, taskQueue: string): StepFunction {
+  return async (value, { attempt, idempotencyKey, checkpoint, signal }, call) => {
+    const { topic, partition, offset, timestamp } = call.origin;
+    const source: WorkflowSource = {
+      topic,
+      partition,
+      offset: `${offset}`,
+      timestamp,
+      attempt,
+      idempotencyKey,
+    };
+    for (let run = firstRunOf(call); ; run++) {
+      const workflowId = idOfRun(call, run);
       const isNew = await start(client, type, { workflowId, taskQueue, args: [value, source] });
       try {
-        return await resultOf(client, workflowId, context);
+        return await resultOf(client, workflowId, call);
       } catch (error) {
         if (!(error instanceof WorkflowFailedError))
           throw new RetryLaterError('Temporal did not answer', { cause: error });
         checkpoint(run + 1);
         const { cause } = error;
         // An earlier attempt timed out and cancelled this run, and has paid for that.
-        if (!isNew && cause instanceof CancelledFailure && !context.signal.aborted) continue;
+        if (!isNew && cause instanceof CancelledFailure && !signal.aborted) continue;
         const isFinal = withCauses(cause).some((each) => each instanceof ApplicationFailure && each.nonRetryable);
         throw isFinal ? new PermanentError(`workflow ${type} failed`, { cause }) : (cause ?? error);
       }
@@ -55,22 +65,32 @@ async function start(
     return true;
   } catch (cause) {
     if (cause instanceof WorkflowExecutionAlreadyStartedError) return false;
-    const status = statusOf(cause);
-    if (status === undefined || status === INVALID_ARGUMENT)
+    if (statusOf(cause) === INVALID_ARGUMENT || !canCarry(client, options.args[0]))
       throw new PermanentError(`cannot start workflow ${type}`, { cause });
     throw new RetryLaterError('Temporal did not answer', { cause });
   }
 }
 
-/** A stopping worker leaves the workflow running. Any other abort cancels it, and waits for its clean-up. */
-async function resultOf(client: Client, workflowId: string, { signal }: HandlerContext): Promise<unknown> {
+/** A codec's failure, unlike the converter's, may pass: its key service can be down. */
+function canCarry(client: Client, value: unknown): boolean {
+  try {
+    client.options.loadedDataConverter.payloadConverter.toPayload(value);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export const cancel = (client: Client, workflowId: string): Promise<unknown> =>
+  withDeadline(client, () => client.workflow.getHandle(workflowId).cancel());
+
+/** A timeout cancels the workflow and waits for its clean-up. Other aborts leave it to a later attempt, or to `cancelWorkflow`. */
+async function resultOf(client: Client, workflowId: string, call: Call): Promise<unknown> {
+  const { signal } = call;
   const leave = new AbortController();
   const onAbort = (): void => {
-    if ((signal.reason as Error).name === 'AbortError') leave.abort(signal.reason);
-    else
-      withDeadline(client, () => client.workflow.getHandle(workflowId).cancel()).catch((error: unknown) =>
-        leave.abort(error),
-      );
+    if (call.abortReason === 'timeout') cancel(client, workflowId).catch((error: unknown) => leave.abort(error));
+    else leave.abort(signal.reason);
   };
   if (signal.aborted) onAbort();
   else signal.addEventListener('abort', onAbort);

@@ -1,7 +1,7 @@
 // Handlers that outlived their round. They run on only while Temporal knows that this process has them.
 import { Bell } from '../src/core/pause';
 import { withDeadline } from '../src/temporal/calls';
-import { SLICE_MS, type LastWords, type Report } from '../workflows/protocol';
+import { ROUND_ALLOWANCE_MS, SLICE_MS, STRAGGLER_MS, type LastWords, type Report } from '../workflows/protocol';
 import type { Ledger } from './ledger';
 import type { Ledgers } from './ledgers';
 import { checkpointsOf, reportOn } from './report';
@@ -10,6 +10,8 @@ import type { Services } from './services';
 const HEARTBEAT_MS = 2000;
 /** Shorter than the silence after which the workflow gives the record to another worker. */
 const LEASE_MS = 8000;
+/** If a round's report never arrives, Temporal gives its records to another worker when the round's time is up. */
+const FIRST_LEASE_MS = ROUND_ALLOWANCE_MS - SLICE_MS - STRAGGLER_MS - 500;
 /** A workflow that has not asked for its handlers by now never will. */
 const MAX_UNWATCHED_MS = 60_000;
 
@@ -29,7 +31,7 @@ class Lease {
     private readonly services: Services,
     private readonly onEnd: () => void,
   ) {
-    this.expiry = setTimeout(() => this.lapse(), LEASE_MS);
+    this.expiry = setTimeout(() => this.lapse(), FIRST_LEASE_MS);
     this.ticker = setInterval(() => void this.renew(), HEARTBEAT_MS);
     for (const record of records) {
       const attempt = ledger.running[record];

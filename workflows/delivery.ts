@@ -41,14 +41,17 @@ export async function ackflowDelivery(link: Link, batch: Uint8Array, carried?: C
   const { everLost = false, losses = 0 } = carried ?? {};
   const dispatcher = new Dispatcher(link, currentMemo().since, schedule, onReport, everLost, losses);
 
-  const obey = (signal: SignalName, records?: unknown): void => {
+  // The SDK hands over a task's signals before its reports, so they wait here for the failures that they are about.
+  const orders: [SignalName, number[]?][] = [];
+  const hear = (signal: SignalName, records?: unknown): void => {
     // Anyone can type a signal into the UI, and an error here would stall the workflow.
-    if (records == null) schedule.obey(signal);
-    else if (Array.isArray(records)) schedule.obey(signal, records.filter(Number.isInteger));
-    dispatcher.heardFromServer();
+    if (records == null) orders.push([signal]);
+    else if (Array.isArray(records)) orders.push([signal, records.filter(Number.isInteger)]);
+    // It also tests conditions after each signal. Its next test comes once every pending promise has run.
+    void Promise.resolve().then(() => dispatcher.heardFromServer());
   };
-  for (const signal of SIGNALS) setHandler(defineSignal<[unknown?]>(signal), (records) => obey(signal, records));
-  CancellationScope.current().cancelRequested.catch(() => obey('cancel'));
+  for (const signal of SIGNALS) setHandler(defineSignal<[unknown?]>(signal), (records) => hear(signal, records));
+  CancellationScope.current().cancelRequested.catch(() => hear('cancel'));
 
   const historyIsLong = (): boolean =>
     workflowInfo().historyLength > MAX_HISTORY_EVENTS || workflowInfo().historySize > MAX_HISTORY_BYTES;
@@ -60,6 +63,7 @@ export async function ackflowDelivery(link: Link, batch: Uint8Array, carried?: C
     for (const watch of carried?.watches ?? []) void dispatcher.watch(watch);
     while (schedule.standings.unfinished.length > 0) {
       dispatcher.hasNews = false;
+      for (const order of orders.splice(0)) schedule.obey(...order);
       memo.publish();
       if (!historyIsLong() || !stateFits()) {
         dispatcher.startRounds(historyIsLong());

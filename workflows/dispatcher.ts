@@ -81,7 +81,7 @@ export class Dispatcher {
       const records = watch.records.filter((record) => this.schedule.standings.of(record).task.cancelled);
       if (records.length === (this.aborted.get(watch) ?? 0)) continue;
       this.aborted.set(watch, records.length);
-      void abortHandlers(watch.queue, { batchId: this.link.batchId, stage: watch.stage, records });
+      void abortHandlers(watch.queue, { batchId: this.link.batchId, stage: watch.stage, records, losses: this.losses });
     }
   }
 
@@ -90,7 +90,11 @@ export class Dispatcher {
     this.schedule.checkOut(records);
     this.watches.add(watch);
     const summary = `${plural(records.length, 'handler')} still running`;
-    const answer = await awaitHandlers(queue, { batchId: this.link.batchId, stage, records }, summary);
+    const answer = await awaitHandlers(
+      queue,
+      { batchId: this.link.batchId, stage, records, losses: this.losses },
+      summary,
+    );
     this.watches.delete(watch);
     this.heardFromServer();
     this.settle(stage, records, 'declined' in answer ? { lost: {} } : answer, alone);
@@ -117,7 +121,20 @@ export class Dispatcher {
     this.justLost = false;
     this.roundsOut++;
     if (local) this.local = 'running';
-    const request = { batchId: link.batchId, now, since, patienceMs, suspect, alone, afterLoss, losses, local, work };
+    const hasWaited = this.emptyRounds > 0;
+    const request = {
+      batchId: link.batchId,
+      now,
+      since,
+      patienceMs,
+      hasWaited,
+      suspect,
+      alone,
+      afterLoss,
+      losses,
+      local,
+      work,
+    };
     const answer = await runRound(stage, request, summary);
     this.roundsOut--;
     if (local) this.local = 'unstored';

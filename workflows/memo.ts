@@ -47,8 +47,10 @@ export class MemoKeeper {
     const { schedule } = this;
     const current = currentMemo();
     const { unfinished } = schedule.standings;
+    const cancelled = schedule.cancelledWhileOut;
     const wanted: Partial<LinkMemo> = {
       ...(unfinished.length !== current.unfinished && describeUnfinished(unfinished, this.keys)),
+      ...(cancelled.length > 0 && { cancelled: toRecordSet(cancelled) }),
       begun: this.begun,
       paceMs: this.paceMs,
       retrying: schedule.count(({ task }) => (task.progress?.attempt ?? 1) > 1),

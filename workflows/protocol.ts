@@ -73,13 +73,26 @@ export interface LinkMemo {
   paceMs: number;
   retrying: number;
   held: number;
+  /** Records that were cancelled while an activity had them, which a waiting round reads before it starts any. */
+  cancelled?: RecordSet;
   /** Why the consumer should hold back. */
   halt: '' | 'stopped' | 'breaker' | 'busy';
 }
 
 /** Each stage is also the name of the activity that runs it, which is what the Temporal UI shows. */
-export const STAGES = ['handle', 'publishOutput', 'undo', 'deadLetter', 'onDeadLetter', 'release'] as const;
+export const STAGES = [
+  'handle',
+  'publishOutput',
+  'undo',
+  'cancelWorkflow',
+  'deadLetter',
+  'onDeadLetter',
+  'release',
+] as const;
 export type Stage = (typeof STAGES)[number];
+
+/** Undos and dead letters cannot be cancelled. */
+export const isCancellable = (stage: Stage): boolean => stage === 'handle' || stage === 'publishOutput';
 
 export interface ErrorInfo {
   name: string;
@@ -145,6 +158,8 @@ export interface RoundRequest {
   patienceMs: number;
   /** A worker was lost with some of these records. The round heartbeats `begun` before it calls a handler. */
   suspect: boolean;
+  /** The round before it ran nothing. */
+  hasWaited: boolean;
   /** Run with nothing else in the process, so that a crash has one suspect. */
   alone: boolean;
   /** An earlier round may have run without reporting. */
@@ -185,6 +200,8 @@ export interface WatchRequest {
   batchId: string;
   stage: Stage;
   records: number[];
+  /** How many activities this link has lost so far. */
+  losses: number;
 }
 
 /** A heartbeat's details, which reach the workflow if the worker is lost. */

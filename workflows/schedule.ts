@@ -1,5 +1,6 @@
 import { laneOf, UNORDERED } from './keys';
 import {
+  isCancellable,
   STATE_BYTES,
   type Attempts,
   type Checkpoints,
@@ -100,12 +101,12 @@ export class Schedule {
     if (next.stage === 'deadLetter') this.standings.setResults(records, undefined);
     else if (results) this.standings.setResults(records, results);
     this.standings.edit(records, ({ task }) => {
-      // A cancellation that came during the attempt must not sit out the backoff.
-      const isCutShort = task.cancelled && next.stage === 'handle' && !hold;
+      // A cancellation that came during the attempt must not sit out the backoff, or a stop.
+      const isCutShort = task.cancelled && isCancellable(next.stage);
       return {
         task: { turn: task.turn + 1, progress: next, checkpoint, cancelled: isCutShort || undefined },
         due: waitMs && !isCutShort ? now + waitMs : undefined,
-        hold,
+        hold: isCutShort ? undefined : hold,
       };
     });
   }
@@ -138,8 +139,7 @@ export class Schedule {
     this.standings.edit(records, (standing) => {
       if (signal === 'retry') return { ...standing, due: undefined };
       if (signal === 'release') return { ...standing, hold: undefined };
-      // Undos and dead letters already under way keep their own pace.
-      if (stageOf(standing) !== 'handle') return standing;
+      if (!isCancellable(stageOf(standing))) return standing;
       return { ...standing, due: undefined, hold: undefined, task: { ...standing.task, cancelled: true } };
     });
   }
@@ -155,6 +155,11 @@ export class Schedule {
 
   count(test: (standing: Standing) => unknown): number {
     return [...this.standings.group()].reduce((sum, [standing, alike]) => sum + (test(standing) ? alike.length : 0), 0);
+  }
+
+  get cancelledWhileOut(): number[] {
+    const cancelled = [...this.standings.group()].flatMap(([{ task }, alike]) => (task.cancelled ? alike : []));
+    return cancelled.filter((record) => this.out[record]).sort((a, b) => a - b);
   }
 
   get isStopped(): boolean {

@@ -26,6 +26,7 @@ const EVENTS: Partial<Record<TimelineEntry['what'], string>> = {
 const STAGES = {
   handle: '',
   undo: 'undo',
+  cancelWorkflow: 'cancelling the workflow',
   publishOutput: 'output',
   deadLetter: 'dead letter',
   onDeadLetter: 'onDeadLetter',

@@ -173,6 +173,8 @@ function clashes(group: string, routes: CheckedRoute[], at: number): string[] {
     problems.push(`has the name of an earlier route, "${route.name}".`);
   if (route.exhausted === 'hold' && route.ordering === 'none')
     problems.push("has exhausted: 'hold', but with ordering: 'none' nothing waits. Remove one.");
+  if (route.output && route.steps[0].kind === 'batch')
+    problems.push('has an output, but handleBatch returns no results to publish. Remove one.');
   return problems.filter((problem) => problem !== false);
 }
 

@@ -10,7 +10,7 @@ import { RedriveLog, type Claim } from './letters/redrive-log';
 import { checkPlace, positionsOfKey, workflowCovering } from './locate';
 import { positionsOfId, redrivesAfter } from './queues';
 import { chosenRoutes, topicsOfRoute, type RouteChoice, type Session } from './session';
-import { readStory } from './story';
+import { readStory } from '../temporal/story';
 import { timelineOf, type TimelineEntry } from './timeline';
 import { uiLink } from './ui-link';
 

@@ -1,15 +1,15 @@
 import { WorkflowNotFoundError } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { decodeKeys } from '../../workflows/keys';
-import type { SignalName } from '../../workflows/protocol';
+import { isCancellable, type SignalName } from '../../workflows/protocol';
 import { ConfigError } from '../core/errors';
 import { hashKey } from '../core/ids';
 import { withDeadline } from '../temporal/calls';
+import { standingsIn, type Unfinished } from '../temporal/standing';
 import { surveyPartition, surveyRoute, type OpenWorkflow } from './chains';
 import { checkPlace } from './locate';
 import type { Position } from './letters/letter';
 import { chosenRoutes, type RouteChoice, type Session } from './session';
-import { standingsIn, type Unfinished } from './standing';
 
 const AT_ONCE = 8;
 
@@ -24,8 +24,7 @@ export interface Addressees {
 
 const CONCERNS: Record<SignalName, (record: Unfinished) => boolean> = {
   retry: ({ isWaiting, hold }) => isWaiting && !hold,
-  // Undos and dead letters cannot be cancelled.
-  cancel: ({ stage }) => stage === 'handle',
+  cancel: ({ stage }) => isCancellable(stage),
   release: ({ hold }) => hold !== undefined,
 };
 

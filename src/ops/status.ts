@@ -9,7 +9,7 @@ import { letterStats } from './letters/query';
 import { pauseOf, type Pause } from './pauses';
 import { liveWorkers } from './pollers';
 import { chosenRoutes, type RouteChoice, type Session } from './session';
-import { standingsIn } from './standing';
+import { standingsIn } from '../temporal/standing';
 
 const IGNORED_MS = 30_000;
 const HISTORIES_AT_ONCE = 8;

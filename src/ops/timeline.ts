@@ -1,5 +1,5 @@
 import type { ErrorInfo, Outcome, Stage } from '../../workflows/protocol';
-import type { Happening } from './story';
+import type { Happening } from '../temporal/story';
 
 export interface TimelineEntry {
   time: number;

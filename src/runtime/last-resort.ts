@@ -1,16 +1,38 @@
 // Dead letters that the consumer writes, for records that no workflow can finish.
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
+import type { Notes } from '../../activities/notes';
 import type { Outbox } from '../../activities/services';
-import { fromRecordSet } from '../../workflows/record-set';
+import type { Progress, Stage } from '../../workflows/protocol';
 import type { Batch } from '../core/batch';
 import type { DeadLetterFacts, Verdict } from '../core/dead-letter';
 import { recordId } from '../core/ids';
 import type { Logger } from '../core/logger';
 import type { CheckedRoute } from '../core/route-check';
 import { deadLetterTopic } from '../core/topics';
-import { readLink } from '../temporal/history';
 import type { LinkState } from '../temporal/links';
+import { standingsIn } from '../temporal/standing';
+
+type Letter = [record: number, verdict: Verdict];
+
+const AFTER_THE_LETTER: Stage[] = ['onDeadLetter', 'release'];
+const TERMINATED = { name: 'WorkflowTerminated', message: 'the workflow was terminated before this record finished' };
+
+/** A redrive must know whether undos had begun, or it would reuse the keys of steps that were undone. */
+function verdictOnTerminated(progress?: Progress): Verdict {
+  const { done, verdict, toUndo = [] }: Notes = progress?.notes ?? {};
+  const cutOff = progress?.stage === 'undo' ? [progress.step!, ...toUndo] : [];
+  const failedUndos = [...(verdict?.failedUndos ?? []), ...cutOff.map((step) => ({ step, error: TERMINATED }))];
+  return {
+    stage: 'processing',
+    reason: 'terminated',
+    attempts: 0,
+    error: TERMINATED,
+    finishedSteps: verdict?.finishedSteps ?? done,
+    undoneSteps: verdict?.undoneSteps,
+    failedUndos: failedUndos.length > 0 ? failedUndos : undefined,
+  };
+}
 
 export class LastResort {
   /** One history at a time: an operator can terminate every workflow at once. */
@@ -25,27 +47,17 @@ export class LastResort {
 
   async refuseOversize(batch: Batch): Promise<void> {
     const message = `the record's ${batch.body(0).length} bytes do not fit a Temporal payload, even compressed`;
-    await this.write(batch, [0], {
-      stage: 'decoding',
-      reason: 'oversize',
-      attempts: 0,
-      error: { name: 'RecordTooLarge', message },
-    });
+    const error = { name: 'RecordTooLarge', message };
+    await this.write(batch, [[0, { stage: 'decoding', reason: 'oversize', attempts: 0, error }]]);
   }
 
-  rescue(workflowId: string, { runId, memo }: LinkState): Promise<void> {
+  rescue(workflowId: string, { memo }: LinkState): Promise<void> {
     return this.inTurn(async () => {
-      const { batch, link } = await readLink(this.services.client, workflowId, runId);
-      const error = {
-        name: 'WorkflowTerminated',
-        message: 'the workflow was terminated before this record finished; no undo has run',
-      };
-      await this.write(
-        batch,
-        fromRecordSet(memo.unfinishedRecords),
-        { stage: 'processing', reason: 'terminated', attempts: 0, error },
-        { workflowId, redrive: link.redrive },
-      );
+      const { batch, link, records } = await standingsIn(this.services.client, { workflowId, memo });
+      const letters = records
+        .filter(({ stage }) => !AFTER_THE_LETTER.includes(stage))
+        .map(({ position, progress }): Letter => [position, verdictOnTerminated(progress)]);
+      if (letters.length > 0) await this.write(batch, letters, { workflowId, redrive: link.redrive });
     });
   }
 
@@ -59,15 +71,14 @@ export class LastResort {
 
   private async write(
     batch: Batch,
-    records: number[],
-    verdict: Verdict,
+    letters: Letter[],
     from: Pick<DeadLetterFacts, 'workflowId' | 'redrive'> = {},
   ): Promise<void> {
     const { group, outbox } = this.services;
     const { topic, partition } = this.place;
     const destination = { topic: deadLetterTopic(this.route, group, topic) };
     await Promise.all(
-      records.map((record) => {
+      letters.map(([record, verdict]) => {
         const origin = { group, topic, partition, offset: batch.offsets[record], timestamp: batch.timestamps[record] };
         const facts = {
           ...origin,
@@ -79,10 +90,11 @@ export class LastResort {
         return outbox.deadLetter(destination, batch.message(record), facts);
       }),
     );
+    const [[first, { error }]] = letters;
     const fields = {
-      offset: `${batch.offsets[records[0]]}`,
-      records: records.length,
-      error: verdict.error.name,
+      offset: `${batch.offsets[first]}`,
+      records: letters.length,
+      error: error.name,
       workflowId: from.workflowId,
     };
     this.logger.error(fields, 'Dead-lettered');

@@ -15,7 +15,6 @@ export class OpenLinks {
   private readonly following = new Map<WatchedLink, { isUrgent: boolean; stop: () => void }>();
   private readonly rescues = new Map<WatchedLink, 'under way' | 'done'>();
   private readonly closing = new AbortController();
-  private readonly lastUnfinished = new WeakMap<WatchedLink, number>();
   private rescueTrouble?: string;
 
   constructor(
@@ -40,7 +39,8 @@ export class OpenLinks {
     for (const [name, link] of this.chain.open) {
       this.pacer.observe(link);
       const status = link.state?.status;
-      this.noticeDeletion(link);
+      if (link.vanishedWith && this.rescues.get(link) !== 'done')
+        this.lastResort.reportDeleted(link.workflowId, link.vanishedWith);
       if (status === 'abandoned' && !this.rescues.has(link)) void this.rescue(link);
       if (status !== 'finished' && !(this.rescues.get(link) === 'done' && !link.holdsAnything)) continue;
       this.following.get(link)?.stop();
@@ -65,14 +65,6 @@ export class OpenLinks {
   close(): void {
     this.closing.abort();
     for (const { stop } of this.following.values()) stop();
-  }
-
-  /** Only a workflow that Temporal no longer has is without a run id. */
-  private noticeDeletion(link: WatchedLink): void {
-    const { runId, memo } = link.state ?? {};
-    if (runId) return void this.lastUnfinished.set(link, memo!.unfinished);
-    const records = this.lastUnfinished.get(link);
-    if (records && this.rescues.get(link) !== 'done') this.lastResort.reportDeleted(link.workflowId, records);
   }
 
   private async rescue(link: WatchedLink): Promise<void> {

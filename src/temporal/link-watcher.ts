@@ -33,6 +33,8 @@ interface Shared {
 export class WatchedLink {
   /** Undefined until it has been read. It can be stale, which is safe, since a link's keys only shrink. */
   state?: LinkState;
+  /** How many records were unfinished when it was last seen, if Temporal no longer has it. */
+  vanishedWith = 0;
   private decodedKeys?: Set<number>;
   private freeAt = Infinity;
   private readonly followers = new Map<() => void, Urgency>();
@@ -122,6 +124,7 @@ export class WatchedLink {
       state.historyLength! < (before?.historyLength ?? Infinity);
     if (isOlder) return;
     this.state = state;
+    this.vanishedWith = state === GONE ? this.vanishedWith || (before?.memo.unfinished ?? 0) : 0;
     if (state.memo.keys !== before?.memo.keys) this.decodedKeys = undefined;
     if (state.status !== 'abandoned') this.freeAt = Infinity;
     else if (before?.status !== 'abandoned') {

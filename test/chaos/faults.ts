@@ -86,7 +86,10 @@ export const KINDS = {
     silences: 'seat',
     async inflict({ rig }, { seat }) {
       rig.set(`drop-commits-of-${seat.subject.name}`);
-      await sleep(3000);
+      const calls = () => rig.ledger.of('begin', { by: seat.subject.name }).length;
+      const before = calls();
+      // A process without partitions starts nothing, however long it is given.
+      for (let waits = 0; waits < 3 || (waits < 10 && calls() === before); waits++) await sleep(1000);
       await seat.replace('kill');
     },
   },

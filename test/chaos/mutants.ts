@@ -11,6 +11,7 @@ interface Mutant {
   breaks: number;
   /** The fault that shows it. */
   kind: string;
+  batch?: number;
   edits: [file: string, find: RegExp, replacement: string][];
 }
 
@@ -38,11 +39,13 @@ export const MUTANTS: Mutant[] = [
     name: 'dropping key order',
     breaks: 3,
     kind: 'kill',
+    // Order between workflows needs many of them.
+    batch: 50,
     edits: [['src/runtime/chain.js', /after: this\.predecessorsOf\(.*\),/, 'after: [],']],
   },
 ];
 
-export async function runMutant({ name, kind, edits }: Mutant, servers: Servers): Promise<Judgement> {
+export async function runMutant({ name, kind, batch, edits }: Mutant, servers: Servers): Promise<Judgement> {
   const copy = mkdtempSync(join(tmpdir(), 'ackflow-mutant-'));
   try {
     const dist = join(copy, 'dist');
@@ -55,7 +58,10 @@ export async function runMutant({ name, kind, edits }: Mutant, servers: Servers)
         throw new Error(`The mutation "${name}" no longer applies: ${find} must match dist/${file} once.`);
       writeFileSync(join(dist, file), code.replace(find, replacement));
     }
-    return await runChaos({ seed: 1, records: 3000, faults: 2, kinds: [kind], halves: [undefined], dist }, servers);
+    return await runChaos(
+      { seed: 1, records: 3000, faults: 2, kinds: [kind], halves: [undefined], batch, dist },
+      servers,
+    );
   } finally {
     rmSync(copy, { recursive: true, force: true });
   }

@@ -15,6 +15,8 @@ const FEEDS_PER_FAULT = 6;
 const SETTLE_MS = 600_000;
 
 export interface Plan {
+  /** Records for each workflow, in place of 'auto'. */
+  batch?: number;
   seed: number;
   records: number;
   faults: number;
@@ -98,7 +100,12 @@ async function inflictAll(stage: Stage, plan: Plan, feed: (share: number) => Pro
 }
 
 export async function runChaos(plan: Plan, { servers, ...addresses }: Servers): Promise<Judgement> {
-  const rig = new Rig({ ...addresses, partitions: PARTITIONS, route: ROUTE, ...(plan.dist && { dist: plan.dist }) });
+  const rig = new Rig({
+    ...addresses,
+    partitions: PARTITIONS,
+    route: { ...ROUTE, batch: plan.batch },
+    ...(plan.dist && { dist: plan.dist }),
+  });
   const { halves = [undefined, undefined, 'consumer', 'worker'] } = plan;
   const [seats, commits]: [Seat[], number[][]] = [[], []];
   const random = seeded(~plan.seed);

@@ -121,8 +121,9 @@ test('once it is back, a redrive delivers each dead letter, and what waited cros
   await far.restart();
   expect(await json('dlq', 'redrive', '--route', 'strict', '--yes')).toMatchObject({ redriven: 30, left: {} });
   await until(async () => (await peek(`${far.url}/strict`)).length >= 30);
-  const [{ state, trips }] = await json('inspect', '--route', 'strict', '--key', 'g7');
-  expect([state, trips.length]).toEqual(['handled', 2]);
+  const inspect = async () => (await json('inspect', '--route', 'strict', '--key', 'g7'))[0];
+  await until(async () => (await inspect()).state === 'handled');
+  expect((await inspect()).trips).toHaveLength(2);
   await until(async () => (await peek(`${far.url}/patient`)).length >= 60, { timeoutMs: 120_000 });
   expect(await numbersIn(`${far.url}/strict`)).toEqual(upTo(30));
   expect(await numbersIn(`${far.url}/patient`)).toEqual(upTo(60));

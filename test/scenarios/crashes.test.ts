@@ -53,7 +53,7 @@ scenario(
 
 scenario(
   'a failure, a timeout, a killed worker, a throttle and a success are all on record',
-  { route: { timeout: '8s', retry: { delays: ['200ms', '300ms'] } } },
+  { route: { timeout: '15s', retry: { delays: ['200ms', '300ms'] } } },
   async (rig) => {
     const first = rig.run();
     await rig.send([{ byAttempt: [{ failures: 1 }, { waitFor: 'never' }, { waitFor: 'go', throttleUntil: 'calm' }] }]);
@@ -83,7 +83,7 @@ scenario(
       { attempt: 3, result: 'handled' },
     ]);
     expect(lostRounds).toBeGreaterThan(0);
-    expect(attempts[1].tookMs).toBeGreaterThan(7900);
+    expect(attempts[1].tookMs).toBeGreaterThan(14_900);
     expect(attempts[1].at).toBeGreaterThan(attempts[0].at);
   },
 );

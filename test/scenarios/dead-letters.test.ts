@@ -68,6 +68,7 @@ scenario(
     await rig.subjects[0].stop();
     const mended = rig.run({ script: {} });
     await rig.cli('dlq redrive --yes');
+    await rig.seen('begin', { by: mended.name }, AWKWARD.length);
     const redriven = rig.ledger.of('begin', { by: mended.name }).sort((a, b) => a.offset - b.offset);
     expect(redriven.map(({ digest }) => digest)).toEqual(AWKWARD.map(digestOf));
   },

@@ -1,5 +1,4 @@
 // Promises 2 and 7 through graceful stops and changes of code.
-import { tsToMs } from '@temporalio/common';
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -103,30 +102,32 @@ scenario(
     await rig.send([{}]);
     await buggy.logged(/"workflowId".*TypeError/);
     await buggy.stop();
-    expect(await rig.workflows('Running')).toHaveLength(1);
+    await rig.until(async () => (await rig.workflows('Running')).length === 1);
 
     deploy('');
     await rig.settled();
-    expect(await rig.workflows('Completed')).toHaveLength(1);
+    await rig.until(async () => (await rig.workflows('Completed')).length === 1);
     expect(await rig.verdicts()).toEqual([]);
   },
 );
 
 scenario(
-  "a timer that fires during a workflow's last round does not cost that round its report",
-  { route: { batch: 2, retry: { delays: ['4s'] } } },
+  "a workflow's last round is not local while a timer is set, whose firing would cost it its report",
+  { route: { batch: 2, retry: { delays: ['1h'] } } },
   async (rig) => {
-    await rig.send(['a', 'b'].map((key) => ({ key, failUntil: 'mended', ms: 1200 })));
+    await rig.send(['a', 'b'].map((key) => ({ key, failUntil: 'mended' })));
     rig.run();
     await rig.seen('failed', {}, 2);
     rig.set('mended');
     const { workflowId } = await rig.until(async () => (await rig.workflows())[0]);
     const workflow = rig.client.workflow.getHandle(workflowId);
     const events = async () => (await workflow.fetchHistory()).events!;
-    const timer = await rig.until(async () => (await events()).find((event) => event.timerStartedEventAttributes));
-    await rig.until(() => Date.now() > tsToMs(timer.eventTime) + 3300);
+    await rig.until(async () => (await workflow.describe()).memo!.retrying === 2);
+    const before = (await events()).length;
     await workflow.signal('retry');
     await rig.settled();
-    expect((await events()).filter((event) => event.workflowTaskFailedEventAttributes)).toEqual([]);
+    const last = (await events()).slice(before);
+    expect(rig.ledger.of('done')).toHaveLength(2);
+    expect(last.filter((event) => event.markerRecordedEventAttributes)).toEqual([]);
   },
 );

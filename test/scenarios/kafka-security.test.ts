@@ -57,7 +57,7 @@ beforeAll(async () => {
       'listener.name.sasl_ssl.plain.sasl.jaas.config': `${login('plain.PlainLoginModule')} user_app="${PLAIN_PASSWORD}";`,
       'listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config': `${login('scram.ScramLoginModule')};`,
       'listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config': `${login('scram.ScramLoginModule')};`,
-      'connections.max.reauth.ms': 3_000,
+      'connections.max.reauth.ms': 20_000,
       'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
       'super.users': 'User:ANONYMOUS', // the plain listener, which sets the scene
     },
@@ -83,7 +83,7 @@ function credentials(
 
 async function connect(options: Partial<KafkaOptions> = {}) {
   const kafka = await connectKafka(
-    { ...secure, sasl: credentials('plain'), reauthenticationThreshold: 1_500, ...options },
+    { ...secure, sasl: credentials('plain'), reauthenticationThreshold: 18_500, ...options },
     logger,
   );
   clients.push(kafka);

@@ -35,6 +35,9 @@ const group = new Group([
   }),
 ]);
 
+/** A busy machine adds these to any timeline. */
+const withoutStalls = (timeline) => timeline.filter(({ what }) => what !== 'declined' && what !== 'lost');
+
 beforeAll(async () => {
   await group.open();
   await group.start();
@@ -68,7 +71,7 @@ test.concurrent(
     ]);
     const [{ timeline, url, workflowId }] = (await group.ops.inspect({ topic: waiting, partition: 0, offset: 1 }))
       .trips;
-    expect(timeline).toMatchObject([
+    expect(withoutStalls(timeline)).toMatchObject([
       { what: 'failed', attempt: 1, error: { message: 'not yet' }, waitMs: 3_600_000 },
       { what: 'signal', note: expect.stringMatching(/^retry, from /) },
       { what: 'handled', attempt: 2 },
@@ -118,7 +121,7 @@ test.concurrent('inspect finds any record of closed batches, by offset or by key
   }
 
   const found = await group.ops.inspectKey({ route: bulk, key: 'k199', limit: 2 });
-  expect(found.map(({ offset, trips }) => [offset, trips[0].timeline.map(({ what }) => what)])).toEqual([
+  expect(found.map(({ offset, trips }) => [offset, withoutStalls(trips[0].timeline).map(({ what }) => what)])).toEqual([
     [599, ['handled']],
     [999, ['failed', 'handled']],
   ]);

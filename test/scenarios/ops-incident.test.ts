@@ -13,6 +13,7 @@ let gateway: 'down' | 'refusing thirds' | 'up' = 'down';
 const group = new Group([
   route({
     topic,
+    batch: ORDERS,
     retry: { attempts: 3, delay: '2s', factor: 1 },
   }).handle((order) => {
     if (gateway === 'down') throw new Error(`connect ECONNREFUSED after ${order as number} ms`);

@@ -71,7 +71,7 @@ scenario('a worker that is cut off from Temporal aborts its job before another t
   const temporal = await rig.proxy(rig.temporalAddress);
   const cutOff = rig.run({ temporalAddress: temporal.address });
   await rig.send([{ child: true, waitFor: 'never' }]);
-  await rig.seen('begin');
+  await rig.until(async () => (await rig.workflows())[0]?.memo?.begun, 'the first report');
   const other = await rig.run({ script: {} }).started();
   temporal.stall();
   await rig.settled();

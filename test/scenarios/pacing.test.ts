@@ -11,6 +11,7 @@ scenario('records sent a second apart get a workflow each, and a backlog shares 
     await Promise.all([rig.seen('done', { offset: n }), sleep(1000)]);
   }
   await rig.settled();
+  await rig.until(async () => (await rig.workflows()).length >= 5);
   expect((await rig.workflows()).map(({ memo }) => memo!.records)).toEqual([1, 1, 1, 1, 1]);
 
   await rig.send(range(5000).map((n) => ({ key: `k${n}` })));

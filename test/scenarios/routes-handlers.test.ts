@@ -3,11 +3,9 @@ import { once } from 'node:events';
 import { randomBytes } from 'node:crypto';
 import { route } from 'ackflow';
 import { createTopic, produce, readAll, withAdmin } from '../support/kafka';
-import { fail, headersOf } from '../support/kit';
-import { scenario, type Rig } from '../support/kit-rig';
+import { fail, headersOf, valuesOf } from '../support/kit';
+import { scenario } from '../support/kit-rig';
 import { until } from '../support/wait';
-
-const valuesOf = (records: { value: Buffer | null }[]) => records.map(({ value }) => `${value}`);
 
 scenario('a pattern takes in new topics, and never dead letters or its own output', async (rig) => {
   const { topic } = rig;
@@ -94,46 +92,6 @@ scenario(
     expect(rig.logged('it will be retried')).toMatchObject([{ fields: { error: 'TimeoutError', attempt: 1 } }]);
   },
 );
-
-const ownWorkflow = ({ topic, group }: Rig, output?: string) =>
-  route({ topic, format: 'text', output, retry: { delays: ['10ms'] } }).workflow('obey', { taskQueue: group });
-
-scenario("a user's workflows run in key order, are retried, and end as output or dead letters", async (rig) => {
-  const output = `${rig.topic}-out`;
-  await Promise.all([createTopic(output), rig.send('k:flaky', 'k:refuse', 'k:fine')]);
-  await rig.start(ownWorkflow(rig, output));
-  expect(valuesOf(await rig.read(output, 2))).toEqual(['flaky done', 'fine done']);
-  expect(rig.notes).toEqual(['0 flaky 1', '0 flaky 2', '1 refuse 1', '2 fine 1']);
-  expect(headersOf((await rig.read(rig.deadLetterTopic, 1))[0])).toMatchObject({
-    'ackflow-reason': 'permanent',
-    'kafka_dlt-exception-message': 'workflow obey failed: refused',
-  });
-});
-
-scenario("a deploy neither waits for nor repeats a user's workflow, and a cancellation reaches it", async (rig) => {
-  await rig.send('a:wait', 'a:next', 'b:wait');
-  // Longer than the test's timeout, so a stop that waited for the workflow would fail it.
-  await rig.start(ownWorkflow(rig), { shutdownGrace: '10m' });
-  await until(() => rig.notes.length === 2);
-  await rig.start(ownWorkflow(rig), { shutdownGrace: '10m' });
-  // A cancellation between two workers' attempts does not reach the workflow: see the known gaps in docs/guarantees.md.
-  await until(async () => {
-    const { trips } = await rig.operate((operations) =>
-      operations.inspect({ topic: rig.topic, partition: 0, offset: 2 }),
-    );
-    const story = trips[0].timeline.map(({ what }) => what);
-    return story.includes('interrupted') && story.at(-1) === 'running';
-  });
-
-  await until(() => rig.operate((operations) => operations.cancel({ key: 'b' })));
-  expect(headersOf((await rig.read(rig.deadLetterTopic, 1))[0])['ackflow-reason']).toBe('cancelled');
-  await until(() => rig.notes.includes('2 cleaned up'));
-  const query = `TaskQueue = '${rig.group}' AND WorkflowType = 'obey' AND ExecutionStatus = 'Running'`;
-  for await (const { workflowId } of rig.client.workflow.list({ query }))
-    if (workflowId.includes('/0/0/')) await rig.client.workflow.getHandle(workflowId).signal('go');
-  await until(() => rig.notes.length === 4);
-  expect(rig.notes.sort()).toEqual(['0 wait 1', '1 next 1', '2 cleaned up', '2 wait 1']);
-});
 
 scenario('a deploy may change the retry policy and add later steps while records are open', async (rig) => {
   const calls: string[] = [];

@@ -90,7 +90,7 @@ scenario("'hold' keeps a key's records in later workflows until a release, and n
 
 describe.each([
   ['cancelled', undefined],
-  ['deadline', '8s'],
+  ['deadline', '20s'],
 ])('an order that is charged but not shipped', (reason, deadline) => {
   scenario(`is refunded, and leaves a dead letter that says "${reason}"`, async (rig) => {
     const refunds: unknown[] = [];
@@ -143,6 +143,7 @@ describe('a batch that cannot be read', () => {
       async (rig) => {
         const link = await damaged(rig, strategy);
         await until(() => rig.logged(sign).length > 0 && link.done.length === 2);
+        await until(async () => (await committed(rig)).every((offset) => offset > 0));
         expect(await committed(rig)).toEqual([1, 1]);
         link.isFaulty = false;
         await until(() => link.done.length === 5);

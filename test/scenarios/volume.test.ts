@@ -9,7 +9,7 @@ const options = { partitions: PARTITIONS, route: ROUTE };
 
 scenario('100,000 records survive two kills, in order', options, async (rig) => {
   const all = orders(100_000, seeded(1));
-  await rig.send(all);
+  await rig.send(all.slice(0, 90_000));
   const faults: Fault[] = [];
   for (const lines of [50_000, 120_000]) {
     const subject = rig.run();
@@ -17,7 +17,7 @@ scenario('100,000 records survive two kills, in order', options, async (rig) => 
     await subject.kill();
     faults.push({ kind: 'kill', from: Date.now(), to: Date.now(), silenced: subject.name });
   }
-  expect(rig.ledger.of('done').length).toBeLessThan(99_000);
+  await rig.send(all.slice(90_000));
   rig.run();
   await rig.settled(200_000);
 

@@ -18,15 +18,16 @@ export class Rig {
   /** What the workflows in kit-workflows.ts have noted. */
   readonly notes: string[] = [];
   app?: App;
-  private config?: Config;
+  config?: Config;
 
   constructor(readonly client: Client) {}
 
   /** Stops the app that is running, if any, as a deploy would. */
-  async start(route: Route, { kafka, ...more }: Partial<Config> = {}) {
+  async start(route: Route, { kafka, temporal, ...more }: Partial<Config> = {}) {
     await this.app?.stop();
     const workflowBundle = await (bundle ??= bundleWorkflows({ workflowsPath: require.resolve('./kit-workflows') }));
-    const worker = { workflowBundle, activities: { note: async (text: string) => void this.notes.push(text) } };
+    const activities = { note: async (text: string) => void this.notes.push(text) };
+    const worker = { workflowBundle, activities, ...temporal?.worker };
     const keep = (level: string) => (fields: object, message?: string) =>
       void this.logs.push({ level, message, fields });
     const logger: Logger = { ...silent, warn: keep('warn'), error: keep('error'), child: () => logger };

@@ -9,7 +9,7 @@ import {
 } from '@temporalio/workflow';
 import type { WorkflowSource } from 'ackflow';
 
-export { ackflowDelivery } from '../../workflows';
+export * from '../../workflows';
 
 const { note } = proxyActivities<{ note(text: string): Promise<void> }>({ startToCloseTimeout: '1m' });
 

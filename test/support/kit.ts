@@ -35,3 +35,5 @@ export const untilAborted = (signal: AbortSignal) =>
 
 export const headersOf = ({ headers }: { headers: [string, Buffer | null][] }) =>
   Object.fromEntries(headers.map(([name, value]) => [name, value?.toString()]));
+
+export const valuesOf = (records: { value: Buffer | null }[]) => records.map(({ value }) => `${value}`);

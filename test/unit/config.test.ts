@@ -37,6 +37,7 @@ test.each(['autoCommit', 'eachBatchAutoResolve', 'fromBeginning', 'acks', 'idemp
 test.each([
   [[orders({ deadLetter: { topic: 'orders' } })], 'would read its own dead letters'],
   [[orders({ output: 'orders' })], 'would read its own output'],
+  [[route({ topic: 'orders', output: 'out' }).handleBatch(() => undefined)], 'no results to publish'],
   [[orders(), orders()], 'as routes[0] does'],
   [[orders({ retry: { delays: ['1s'], factor: 2 } })], 'cannot be combined with delays'],
   [[orders({ retry: { attempts: 0 } })], 'the first try counts'],

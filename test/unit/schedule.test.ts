@@ -53,6 +53,14 @@ test('a stopped partition starts nothing new until it is released', () => {
   expect(schedule.take(0).records).toEqual([0, 1]);
 });
 
+test('a cancellation outlasts an attempt that stops the partition', () => {
+  const schedule = new Schedule(Int32Array.of(7), 'key');
+  const round = schedule.take(0);
+  schedule.obey('cancel');
+  report(schedule, round, 0, failed(0, 0, { hold: 'partition' }));
+  expect(schedule.take(0).work).toMatchObject([{ task: { cancelled: true } }]);
+});
+
 test('cancelling cuts a backoff short, but not that of a dead letter', () => {
   const schedule = new Schedule(Int32Array.of(7, 8), 'key');
   report(

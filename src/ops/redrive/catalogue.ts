@@ -1,4 +1,5 @@
 import type { RecordPlace } from '../../../workflows/operations';
+import { chainPrefix } from '../../core/ids';
 import { isQueue } from '../../core/queues';
 import { seriesOf, type DeadLetter } from '../letters/letter';
 import type { RedriveLog } from '../letters/redrive-log';
@@ -66,11 +67,14 @@ export class Catalogue {
     }
   }
 
-  /** The offsets of a partition's records that have an unresolved letter. */
-  unresolved(place: Place, log: RedriveLog): Set<number> {
+  /** The offsets of a partition's records that have an unresolved letter, and cannot have run again after a reset. */
+  unresolved(place: Place & { epoch: string }, log: RedriveLog): Set<number> {
+    const prefix = chainPrefix(this.session.config.group, place.topic, place.partition);
+    const isFromBeforeReset = (series: string): boolean =>
+      series.startsWith(prefix) && !series.startsWith(prefix + place.epoch);
     const unresolved = new Set<number>();
     for (const [series, { topic, partition, offsets }] of this.pages.flatMap(({ origins }) => [...origins])) {
-      if (topic !== place.topic || partition !== place.partition) continue;
+      if (topic !== place.topic || partition !== place.partition || isFromBeforeReset(series)) continue;
       for (const offset of offsets) if (!log.resolves(series, offset)) unresolved.add(offset);
     }
     return unresolved;

@@ -47,7 +47,7 @@ async function walkStretch(
       progress.after = { topic, partition, offset: candidates.at(-1)!.offset };
       return true;
     }
-    const judge = new Judge(session.kafka, part, route, order);
+    const judge = new Judge(session.kafka, { ...part, unresolved: catalogue.unresolved(chain, log) }, route, order);
     try {
       await judge.readUpTo(chain.offset);
       return await deal({ chain, judge, route, candidates });

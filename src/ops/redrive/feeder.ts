@@ -14,6 +14,7 @@ import type { Chain } from '../../runtime/chain';
 import { Pacer } from '../../runtime/pacer';
 import { readLink } from '../../temporal/history';
 import { describeLink } from '../../temporal/links';
+import { positionOf } from '../chains';
 import type { Claim, RedriveLog } from '../letters/redrive-log';
 import type { Session } from '../session';
 import type { Judge } from './judge';
@@ -63,6 +64,7 @@ export class Feeder {
   private readonly pacer: Pacer;
   /** The next candidate. */
   private at = 0;
+  private wasReset = false;
 
   constructor(
     private readonly services: Session & { isPaused(route: CheckedRoute): boolean },
@@ -93,17 +95,27 @@ export class Feeder {
       const isStarted = await holdingLetters(this.services.config.amqp, chosen, async () => {
         // All that is slow comes before this, since live records compete for the chain's end.
         await chain.catchUp();
-        await Promise.all([judge.readUpTo(chain.offset), settleClaims(this.services, log)]);
-        if (this.job.isStale() || chosen.some((candidate) => judge.objectionTo(candidate))) return false;
+        await Promise.all([judge.readUpTo(chain.offset), settleClaims(this.services, log), this.noticeReset()]);
+        if (this.isStale || chosen.some((candidate) => judge.objectionTo(candidate))) return false;
         return this.start(chosen, { batch, packed });
       });
-      if (!isStarted && this.job.isStale()) return false;
+      if (!isStarted && this.isStale) return false;
       if (!isStarted) continue;
       progress.redriven += chosen.length;
       this.pass(chosen.length);
       if (order.rate) await pause(began + (1000 * chosen.length) / rate - performance.now(), this.job.signal);
     }
     return true;
+  }
+
+  private get isStale(): boolean {
+    return this.wasReset || this.job.isStale();
+  }
+
+  /** After an offset reset, nobody else follows this chain. */
+  private async noticeReset(): Promise<void> {
+    const { chain } = this.job;
+    if (!isQueue(chain.topic)) this.wasReset = (await positionOf(this.services, chain)).position?.epoch !== chain.epoch;
   }
 
   /** How many records the next workflow may get. */

@@ -23,7 +23,7 @@ export class Judge {
 
   constructor(
     private readonly kafka: KafkaClient,
-    private readonly part: Stretch['partitions'][number],
+    private readonly part: Stretch['partitions'][number] & { unresolved: Set<number> },
     route: CheckedRoute,
     private readonly options: RedriveOptions,
   ) {

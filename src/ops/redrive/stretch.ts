@@ -32,7 +32,7 @@ export interface Candidate extends RecordPlace {
 }
 
 export interface Stretch {
-  partitions: (Place & { candidates: Candidate[]; unresolved: Set<number> })[];
+  partitions: (Place & { candidates: Candidate[] })[];
   /** Letters that do not say where they came from, by their own place. */
   orphans: { count: number; first?: RecordPlace };
   isLast: boolean;
@@ -42,6 +42,7 @@ function candidateOf(letter: DeadLetter, previous?: Candidate): Candidate {
   const series = seriesOf(letter);
   const { origin, record, details } = letter;
   const { topic, partition, offset, timestamp, logAppendTime } = origin!;
+  const hasFailedUndo = details['failed-undos'] !== undefined;
   return {
     topic,
     partition,
@@ -53,9 +54,9 @@ function candidateOf(letter: DeadLetter, previous?: Candidate): Candidate {
     // Shared, which spares memory, and hashing the same text again.
     series: previous?.series.length === 1 && previous.series[0] === series ? previous.series : [series],
     queues: isQueue(letter.at.topic) ? [letter.at.topic] : NO_QUEUES,
-    // Whoever saw the old keys has since been told to undo, and would take the same keys for a repeat.
-    generation: (Number(details.generation) || 0) + Number(details['undone-steps'] !== undefined),
-    hasFailedUndo: details['failed-undos'] !== undefined,
+    // Whoever saw the old keys has since been told to undo, by us or by hand, and would take the same keys for a repeat.
+    generation: (Number(details.generation) || 0) + Number(hasFailedUndo || details['undone-steps'] !== undefined),
+    hasFailedUndo,
   };
 }
 
@@ -111,8 +112,7 @@ export async function nextStretch(
     const { topic, partition } = candidate;
     const current = partitions.at(-1);
     if (current?.topic === topic && current.partition === partition) current.candidates.push(candidate);
-    else
-      partitions.push({ topic, partition, candidates: [candidate], unresolved: catalogue.unresolved(candidate, log) });
+    else partitions.push({ topic, partition, candidates: [candidate] });
   }
   return { partitions, orphans, isLast: !last };
 }

@@ -4,7 +4,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection, type WorkflowExecutionInfo } from '@temporalio/client';
-import { committedOffsets, createTopic, endOffsets, produce, readAll, type StoredRecord } from '../kafka';
+import { decodeMetadata } from '../../../src/core/commit-metadata';
+import { chainPrefix } from '../../../src/core/ids';
+import { describeLink } from '../../../src/temporal/links';
+import { committedOffsets, createTopic, endOffsets, produce, readAll, withAdmin, type StoredRecord } from '../kafka';
 import { startProxy, type TcpProxy } from '../proxy';
 import { brokers, temporalAddress, unique } from '../servers';
 import { until } from '../wait';
@@ -127,6 +130,11 @@ export class Rig {
   /** Waits until all that was sent is committed and no workflow is open, after which nothing more should happen. */
   async settled(timeoutMs?: number): Promise<void> {
     await this.allCommitted(timeoutMs);
+    // The listing can lack a workflow that has just started, but the commits name it.
+    for (const workflowId of await this.openAtLastCommit()) {
+      const isClosed = async () => (await describeLink(this.client, workflowId))?.status !== 'open' || sleep(200);
+      await this.until(isClosed, `${workflowId} to close`, timeoutMs);
+    }
     let quiet = 0;
     const staysQuiet = async () => {
       await sleep(400);
@@ -134,6 +142,16 @@ export class Rig {
       return quiet === 3;
     };
     await this.until(staysQuiet, 'the workflows to close', timeoutMs);
+  }
+
+  private async openAtLastCommit(): Promise<string[]> {
+    const { group, topic } = this;
+    const found = await withAdmin((admin) => admin.fetchOffsets({ groupId: group, topics: [topic] }), this.brokers);
+    return found[0].partitions.flatMap(({ partition, offset, metadata }) => {
+      const scope = /"scope":"(\w+)"/.exec(metadata ?? '')?.[1];
+      const position = scope ? decodeMetadata(scope, { offset: Number(offset), metadata: metadata! }) : undefined;
+      return (position?.open ?? []).map((name) => chainPrefix(group, topic, partition) + name);
+    });
   }
 
   /** By the offset that they had. */

@@ -1,10 +1,9 @@
 import type { Client } from '@temporalio/client';
-import type { ErrorInfo, Stage } from '../../workflows/protocol';
+import type { ErrorInfo, LinkMemo, Progress, Stage } from '../../workflows/protocol';
 import { fromRecordSet } from '../../workflows/record-set';
-import type { OpenWorkflow } from './chains';
-import { readStory } from './story';
+import { readStory, type Story } from './story';
 
-/** A record that waits for hours makes no new runs, unless its neighbours do. */
+/** Each run's input says where the records stand, so earlier runs are read only for errors. */
 const RUNS_READ = 3;
 
 /** Where an unfinished record stands. */
@@ -14,6 +13,7 @@ export interface Unfinished {
   offset: number;
   key: Buffer | null;
   stage: Stage;
+  progress?: Progress;
   /** The latest, if it has not got past it. */
   error?: ErrorInfo;
   /** It waits for a timer. */
@@ -23,13 +23,23 @@ export interface Unfinished {
 
 export async function standingsIn(
   client: Client,
-  { workflowId, memo }: OpenWorkflow,
-): Promise<{ records: Unfinished[]; fault?: string }> {
-  const { batch, happenings, fault } = await readStory(client, workflowId, RUNS_READ);
+  { workflowId, memo }: { workflowId: string; memo: LinkMemo },
+): Promise<Story & { records: Unfinished[] }> {
+  const story = await readStory(client, workflowId, RUNS_READ);
+  const { batch, before, happenings } = story;
   const records = new Map<number, Unfinished>();
   for (const position of fromRecordSet(memo.unfinishedRecords)) {
     const { key } = batch.message(position);
     records.set(position, { position, offset: batch.offsets[position], key, stage: 'handle', isWaiting: false });
+  }
+  for (const { records: positions, standing } of before) {
+    const {
+      task: { progress },
+      due,
+      hold,
+    } = standing;
+    const carried = { stage: progress?.stage ?? 'handle', progress, isWaiting: due !== undefined, hold };
+    for (const position of fromRecordSet(positions)) Object.assign(records.get(position) ?? {}, carried);
   }
   for (const happening of happenings) {
     if (happening.kind !== 'report') continue;
@@ -40,12 +50,12 @@ export async function standingsIn(
         else {
           // A record that the breaker turns away was not called, and so keeps its error.
           const latest = result === 'breakerOpen' ? (error ?? record.error ?? TURNED_AWAY) : error;
-          Object.assign(record, { stage: next.stage, error: latest, isWaiting: Boolean(waitMs), hold });
+          Object.assign(record, { stage: next.stage, progress: next, error: latest, isWaiting: Boolean(waitMs), hold });
         }
       }
     }
   }
-  return { records: [...records.values()], fault };
+  return { ...story, records: [...records.values()] };
 }
 
 const TURNED_AWAY: ErrorInfo = { name: 'BreakerOpen', message: 'not called while the breaker is open' };

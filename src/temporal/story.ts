@@ -2,6 +2,7 @@
 import type { Client } from '@temporalio/client';
 import { tsToMs, type Payload } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
+import type { Carried } from '../../workflows/delivery';
 import {
   ATTEMPT_FAILED,
   STAGES,
@@ -12,10 +13,11 @@ import {
   type WatchRequest,
 } from '../../workflows/protocol';
 import { fromRecordSet } from '../../workflows/record-set';
+import type { SavedStandings } from '../../workflows/standings';
 import { readReport, type StoredReport } from '../../workflows/stored-report';
 import { Batch } from '../core/batch';
-import { withDeadline } from '../temporal/calls';
-import { decodePayloads } from '../temporal/history';
+import { withDeadline } from './calls';
+import { decodePayloads } from './history';
 
 type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 type Failure = temporal.api.failure.v1.IFailure;
@@ -31,6 +33,8 @@ export type Happening = { time: number } & (
 export interface Story {
   link: Link;
   batch: Batch;
+  /** How the records stood before the first happening, if some earlier run was left unread. */
+  before: SavedStandings;
   happenings: Happening[];
   /** Earlier runs were left unread, or are past Temporal's retention. */
   isPartial: boolean;
@@ -48,8 +52,9 @@ export async function readStory(client: Client, workflowId: string, maxRuns: num
     events[0].workflowExecutionStartedEventAttributes?.continuedExecutionRunId || undefined;
 
   let events = await fetch();
-  const input = events[0].workflowExecutionStartedEventAttributes?.input?.payloads?.slice(0, 2);
-  const [link, packed] = (await decode(input)) as [Link, Uint8Array];
+  const inputOf = ([first]: HistoryEvent[]): Payload[] =>
+    first.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
+  const [link, packed] = (await decode(inputOf(events).slice(0, 2))) as [Link, Uint8Array];
   const fault = faultIn(events);
   let happenings = await happeningsIn(events, decode);
   for (let runs = 1; runs < maxRuns && earlierThan(events); runs++) {
@@ -59,7 +64,16 @@ export async function readStory(client: Client, workflowId: string, maxRuns: num
     if (!earlier) break;
     happenings = [...(await happeningsIn((events = earlier), decode)), ...happenings];
   }
-  return { link, batch: await Batch.unpack(packed), happenings, isPartial: earlierThan(events) !== undefined, fault };
+  const [carried] = (await decode(inputOf(events).slice(2))) as [Carried?];
+  const before = carried?.standings ?? [];
+  return {
+    link,
+    batch: await Batch.unpack(packed),
+    before,
+    happenings,
+    isPartial: earlierThan(events) !== undefined,
+    fault,
+  };
 }
 
 function faultIn(events: HistoryEvent[]): string | undefined {
