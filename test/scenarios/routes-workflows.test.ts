@@ -49,8 +49,15 @@ async function leaveRunning(rig: Rig) {
 
 scenario("a cancellation between two workers ends the user's workflow before its key goes on", async (rig) => {
   await leaveRunning(rig);
-  await until(() => rig.operate((operations) => operations.cancel({ topic: rig.topic, partition: 0, offset: 0 })));
-  await rig.start(ownWorkflow(rig));
+  await rig.operate(async (operations) => {
+    const first = { topic: rig.topic, partition: 0, offset: 0 };
+    // The pause keeps the next worker from finding the workflow before the cancellation has come.
+    await operations.pause();
+    await rig.start(ownWorkflow(rig));
+    await until(async () => (await operations.inspect(first)).trips[0].timeline.at(-1)?.note?.includes('paused'));
+    expect(await operations.cancel(first)).toBe(1);
+    await operations.resume();
+  });
   expect(headersOf((await rig.read(rig.deadLetterTopic, 1))[0])['ackflow-reason']).toBe('cancelled');
   await until(() => rig.notes.includes('1 next 1'));
   expect(rig.notes).toEqual(['0 wait 1', '0 cleaned up', '1 next 1']);
