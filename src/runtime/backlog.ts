@@ -52,11 +52,14 @@ export class Backlog {
   ) {}
 
   add({ slabs, nextOffset }: { slabs: Slab[]; nextOffset: number }): void {
+    const wasEmpty = this.count === 0;
     for (const slab of slabs) {
       this.spans.push({ slab, from: 0, to: slab.offsets.length });
       this.count += slab.offsets.length;
       this.hashed = undefined;
     }
+    // An adopted workflow can hold records that had not been fetched yet.
+    if (wasEmpty) this.dropBelow(this.end);
     this.end = Math.max(this.end, nextOffset);
   }
 

@@ -77,6 +77,9 @@ export class Chain {
     const { client, group, worker } = this.services;
     const name = this.nextName;
     const workflowId = this.prefix + name;
+    // Once stored, it would send everyone who follows the chain round in a circle.
+    if (next === this.cursor || offsetOfCursor(next) < offsetOfCursor(this.cursor))
+      throw new Error(`Workflow ${workflowId} would end at ${next}, which is not past its start.`);
     const link: Link = {
       format: 1,
       topic: this.topic,
