@@ -17,11 +17,27 @@ interface Avsc {
 
 const MAX_ITEMS = 10_000_000;
 
+/** avsc refuses some defaults that the registry accepts, and hyphens in a namespace. Decoding needs neither. */
+const parseSchema = (schema: string): unknown =>
+  JSON.parse(schema, (name, value: unknown) => {
+    if (typeof value === 'string' && (name === 'namespace' || value.includes('.'))) value = value.replaceAll('-', '_');
+    return name === 'default' ? undefined : value;
+  });
+
+/** avsc makes a class for each record, and `z.record` and the like refuse those. */
+function plain(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Buffer.isBuffer(value)) return value;
+  if (Array.isArray(value)) return value.map(plain);
+  const copy: Record<string, unknown> = { ...value };
+  for (const name in copy) copy[name] = plain(copy[name]);
+  return copy;
+}
+
 export function avroDecoder({ text, references }: Source, library: Library): (bytes: Buffer) => unknown {
   const { Type, types } = library.codec('avsc') as Avsc;
   const long = types.LongType.__with({
     fromBuffer: (bytes: Buffer) => exactInteger(bytes.readBigInt64LE()),
-    // The rest is called only for the schema's defaults, which decoding never uses.
+    // avsc requires the rest, which decoding never calls.
     toBuffer: () => Buffer.alloc(8),
     fromJSON: Number,
     toJSON: Number,
@@ -54,12 +70,12 @@ export function avroDecoder({ text, references }: Source, library: Library): (by
       return Type.forSchema(guarded, own);
     },
   };
-  for (const reference of references) Type.forSchema(JSON.parse(reference.text), options);
-  const type = Type.forSchema(JSON.parse(text), options);
+  for (const reference of references) Type.forSchema(parseSchema(reference.text), options);
+  const type = Type.forSchema(parseSchema(text), options);
   // Confluent's serializer writes a value of plain `bytes` as it is, with no length.
   if (/^\s*("bytes"|\{\s*"type"\s*:\s*"bytes"\s*\})\s*$/.test(text)) return (bytes) => bytes;
   return (bytes) => {
     items = 0;
-    return type.fromBuffer(bytes);
+    return plain(type.fromBuffer(bytes));
   };
 }

@@ -26,7 +26,7 @@ export interface SchemaRegistryOptions {
 
 type Decoder = (bytes: Buffer) => unknown;
 
-const DECODERS = new Map([
+const DECODERS = new Map<string, (source: Source, library: Library) => Decoder>([
   ['AVRO', avroDecoder],
   ['PROTOBUF', protobufDecoder],
   ['JSON', jsonSchemaDecoder],
@@ -37,12 +37,12 @@ const MAX_SCHEMAS = 1000;
 /** So that a backlog does not ask a failing registry once for each record. */
 const FAILURE_KEPT_MS = 500;
 
-const URL_RULE = "an http or https URL with no credentials in it, such as 'http://localhost:8081'";
+const URL_RULE = "one http or https URL with no credentials in it, such as 'http://localhost:8081'";
 const optionsSchema = z.object({
   schemaRegistry: settings({
     // These messages do not begin with "must", so the value, which may be secret, is not shown.
     url: z.custom<string>(
-      (url) => typeof url === 'string' && /^https?:\/\/[^@\s]+$/.test(url),
+      (url) => typeof url === 'string' && /^https?:\/\/[^@,\s]+$/.test(url) && URL.canParse(url),
       `has to be ${URL_RULE}.`,
     ),
     auth: z

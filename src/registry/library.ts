@@ -8,7 +8,7 @@ const PEER = '@kafkajs/confluent-schema-registry';
 export interface Library {
   peer: unknown;
   /** One of the peer's dependencies, at the version that the peer has. */
-  codec(name: 'avsc' | 'protobufjs' | 'ajv'): unknown;
+  codec(name: 'avsc' | 'ajv'): unknown;
 }
 
 export function loadLibrary(): Library {

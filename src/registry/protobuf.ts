@@ -1,69 +1,39 @@
+import protobuf, { type Field, type IParserResult, type Namespace, type Type } from 'protobufjs';
 import { WireReader } from '../core/wire';
 import type { Source } from './client';
-import { exactInteger, type Library } from './library';
-
-interface Namespace {
-  nestedArray: unknown[];
-}
-
-interface Type extends Namespace {
-  fieldsArray: Field[];
-  decode(reader: object): object;
-  toObject(message: object, options: object): Fields;
-}
-
-interface Field {
-  name: string;
-  repeated: boolean;
-  /** Set for a map. */
-  keyType?: string;
-  /** An enum has no fields. */
-  resolvedType: { fieldsArray?: Field[] } | null;
-}
+import { exactInteger } from './library';
 
 type Fields = Record<string, unknown>;
 
-interface Root extends Namespace {
-  define(path: string): Namespace;
-  addJSON(nested: unknown): void;
-}
-
-interface Protobufjs {
-  Root: new () => Root;
-  Reader: new (bytes: Buffer) => object;
-  Type: new () => Type;
-  parse(text: string, root: Root, options: object): { package?: string; imports?: string[] };
-  common: { get(file: string): { nested: unknown } | null };
-}
-
+/** Types that Confluent's registry knows by itself, as Kafka Connect's converter uses them. */
+const BUILT_IN: Record<string, string> = {
+  'confluent/type/decimal.proto':
+    'package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }',
+  'google/type/date.proto': 'package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }',
+  'google/type/timeofday.proto':
+    'package google.type; message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }',
+};
 const CONVERSION = { longs: BigInt, enums: String, defaults: true };
-
-/** protobufjs names the entry of a 64-bit key by its eight bytes. */
-function mapKey(key: string, keyType: string): string {
-  if (!keyType.endsWith('64') || key.length !== 8) return key;
-  const bytes = Buffer.from(key, 'latin1');
-  return `${keyType === 'uint64' || keyType === 'fixed64' ? bytes.readBigUInt64LE() : bytes.readBigInt64LE()}`;
-}
 
 function withExactIntegers(value: unknown, fields: Field[] | undefined): unknown {
   if (typeof value === 'bigint') return exactInteger(value);
   if (!fields || value === null) return value;
   const message = value as Fields;
-  for (const { name, repeated, keyType, resolvedType } of fields) {
+  for (const { name, repeated, map, resolvedType } of fields) {
     if (!Object.hasOwn(message, name)) continue;
-    const exact = (each: unknown): unknown => withExactIntegers(each, resolvedType?.fieldsArray);
-    if (keyType) {
+    const exact = (each: unknown): unknown =>
+      withExactIntegers(each, resolvedType instanceof protobuf.Type ? resolvedType.fieldsArray : undefined);
+    if (map) {
       const entries = Object.entries(message[name] as Fields);
-      message[name] = Object.fromEntries(entries.map(([key, each]) => [mapKey(key, keyType), exact(each)]));
+      message[name] = Object.fromEntries(entries.map(([key, each]) => [key, exact(each)]));
     } else message[name] = repeated ? (message[name] as unknown[]).map(exact) : exact(message[name]);
   }
   return message;
 }
 
-export function protobufDecoder({ text, references }: Source, library: Library): (bytes: Buffer) => unknown {
-  const protobuf = library.codec('protobufjs') as Protobufjs;
+export function protobufDecoder({ text, references }: Source): (bytes: Buffer) => unknown {
   const root = new protobuf.Root();
-  const parse = (source: string): ReturnType<Protobufjs['parse']> => protobuf.parse(source, root, { keepCase: true });
+  const parse = (source: string): IParserResult => protobuf.parse(source, root, { keepCase: true });
   const messagesIn = ({ nestedArray }: Namespace): Type[] =>
     nestedArray.filter((each): each is Type => each instanceof protobuf.Type);
 
@@ -71,10 +41,11 @@ export function protobufDecoder({ text, references }: Source, library: Library):
   // Taken before the references, which can add messages to the same package.
   const topLevel = messagesIn(main.package ? root.define(main.package) : root);
   const imports = [main, ...references.map((reference) => parse(reference.text))].flatMap((file) => file.imports ?? []);
-  // The registry does not list Google's well-known types as references.
+  // The registry does not list its built-in types as references.
   for (const file of new Set(imports)) {
-    const known = references.some(({ name }) => name === file) ? null : protobuf.common.get(file);
-    if (known) root.addJSON(known.nested);
+    if (references.some(({ name }) => name === file)) continue;
+    if (Object.hasOwn(BUILT_IN, file)) parse(`syntax = "proto3"; ${BUILT_IN[file]}`);
+    else root.addJSON(protobuf.common.get(file)?.nested ?? {});
   }
 
   return (bytes) => {

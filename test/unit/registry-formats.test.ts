@@ -208,3 +208,57 @@ describe('the registry', () => {
     expect(() => decoder({ host: 'x' } as never)).toThrow('schemaRegistry.host is not an option');
   });
 });
+
+describe('schemas as other tools write them', () => {
+  const proto = (text: string) => registry.add({ schemaType: 'PROTOBUF', schema: `syntax = "proto3"; ${text}` });
+  const json = (schema: object) => registry.add({ schemaType: 'JSON', schema: JSON.stringify(schema) });
+
+  test("Kafka Connect's Protobuf, with its options and built-in types", async () => {
+    const id =
+      proto(`import "confluent/meta.proto"; import "confluent/type/decimal.proto"; import "google/type/date.proto";
+      message Row {
+        int32 small = 1 [(confluent.field_meta) = { params: [{ key: "connect.type", value: "int16" }] }];
+        confluent.type.Decimal price = 2;
+        google.type.Date day = 3;
+      }`);
+    expect(await decode(framed(id, [0], [8, 7], [18, 5, 10, 1, 99, 24, 2], [26, 2, 16, 12]))).toEqual({
+      small: 7,
+      price: { value: Buffer.of(99), precision: 0, scale: 2 },
+      day: { year: 0, month: 12, day: 0 },
+    });
+  });
+
+  test.each([12_345_678n, 2n ** 64n - 1n])('the Protobuf map key %d', async (key) => {
+    const entry = [8, ...varint(key), 16, 1];
+    const id = proto('message M { map<uint64, int32> m = 1; }');
+    expect(await decode(framed(id, [0], [10, entry.length], entry))).toEqual({ m: { [`${key}`]: 1 } });
+  });
+
+  test('Avro with a loose default and a hyphen in its namespace gives plain objects', async () => {
+    const fields = [
+      { name: 'note', type: ['string', 'null'], default: null },
+      { name: 'next', type: ['null', 'shop-eu.orders.Value'] },
+    ];
+    const id = registry.add(avro({ type: 'record', name: 'Value', namespace: 'shop-eu.orders', fields }));
+    expect(await decode(framed(id, [2, 2, 2, 0]))).toStrictEqual({ note: null, next: { note: null, next: null } });
+  });
+
+  test.each([
+    [{ multipleOf: 0.01 }, '19.99', 19.99],
+    [{ pattern: '^a\\-1$' }, '"a-1"', 'a-1'],
+    [{ uniqueItems: true }, `[${BIG - 1n},${BIG}]`, [BIG - 1n, BIG]],
+  ])('JSON Schema %j accepts %s', async (schema, text, value) => {
+    expect(await decode(framed(json(schema), text))).toEqual(value);
+  });
+
+  test.each([
+    [{ multipleOf: 0.01 }, '19.995'],
+    [{ uniqueItems: true }, '[1,1]'],
+  ])('JSON Schema %j refuses %s', async (schema, text) => {
+    expect(await refusal(decode(framed(json(schema), text)))).toMatchObject({ waits: false });
+  });
+
+  test("Java's list of URLs is refused", () => {
+    expect(() => decoder({ url: `${registry.url},${registry.url}` })).toThrow('one http or https URL');
+  });
+});
