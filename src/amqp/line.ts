@@ -59,6 +59,7 @@ export class Line {
   private readonly connection: Rhea.Connection;
   private readonly session: Rhea.Session;
   private socket!: Socket;
+  private keepAwake?: NodeJS.Timeout;
 
   constructor(
     brokers: Brokers,
@@ -118,12 +119,17 @@ export class Line {
   }
 
   setReading(isOn: boolean): void {
-    if (isOn) this.socket.resume();
-    else this.socket.pause();
+    const { socket } = this;
+    clearInterval(this.keepAwake);
+    if (isOn || this.failure) return void socket.resume();
+    socket.pause();
+    // rhea would take our own deafness for the broker's silence.
+    this.keepAwake = setInterval(() => socket.emit('data', Buffer.alloc(0)), IDLE_MS).unref();
   }
 
   fail(cause: unknown): void {
     if (this.failure) return;
+    clearInterval(this.keepAwake);
     this.announceEnd((this.failure = brokerError(`Cannot use queue ${this.url}`, cause)));
     // With an error, since only that makes rhea stop its timers. Later, since rhea may be in the middle of a frame.
     setImmediate(() => this.socket.destroy(this.failure).emit('end'));

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type * as Rhea from 'rhea';
 import { UNORDERED } from '../../workflows/keys';
+import { LATEST_TIME } from '../core/batch';
 import { hashKey } from '../core/ids';
 import { headerOf, type Brokers } from '../core/queues';
 import { encodeBody } from '../core/wire';
@@ -10,9 +11,10 @@ import { toRecord } from './to-record';
 
 const MAX_HELD = 4096;
 const MAX_HELD_BYTES = 16 * 1024 * 1024;
+/** Credit that small messages earned cannot be taken back when large ones follow, so past this the socket is left unread. */
+const FLOOD_BYTES = 3 * MAX_HELD_BYTES;
 /** Until messages have shown their size. */
 const ASSUMED_BYTES = 256 * 1024;
-const LATEST_TIME = 8.64e15;
 
 export interface Received {
   /** Key, value and headers, as a batch stores them. */
@@ -47,7 +49,7 @@ export class Receiver {
 
   /** The broker may send no more. */
   get isFull(): boolean {
-    return this.credit <= 0;
+    return this.credit <= 0 || this.heldBytes > FLOOD_BYTES;
   }
 
   /** Lets the broker send until this many are held, or fewer if they are large. */
@@ -65,6 +67,7 @@ export class Receiver {
       this.heldBytes -= body.length;
       delivery.accept();
     }
+    if (this.heldBytes <= FLOOD_BYTES) this.line.setReading(true);
   }
 
   /** Gives back what is held, which the broker then does not count as a failed delivery. */
@@ -86,6 +89,7 @@ export class Receiver {
     this.credit--;
     this.heldBytes += body.length;
     this.usualBytes = Math.max(body.length, 0.99 * (this.usualBytes ?? 0));
+    if (this.heldBytes > FLOOD_BYTES && this.link?.is_open()) this.line.setReading(false);
     this.onNews();
   }
 }

@@ -16,6 +16,9 @@ export const MAX_PACKED_RECORD_BYTES = 1.5 * 1024 * 1024;
 export const MAX_RECORD_BYTES = 32 * 1024 * 1024;
 
 /** On JSON this is at least twice as fast as deflate's lowest level, and a little smaller. */
+/** A Date's limit. Not far past it, the steps between timestamps would be inexact. */
+export const LATEST_TIME = 8.64e15;
+const NO_TIME = -1;
 const BROTLI = { [constants.BROTLI_PARAM_QUALITY]: 1, [constants.BROTLI_PARAM_LGWIN]: 18 };
 
 /** Records `from` up to `to` of a slab. */
@@ -61,10 +64,11 @@ export class Batch {
       for (let row = from; row < to; row++, record++) {
         const size = slab.ends[row] - slab.starts[row];
         at = writeVarint(columns, at, slab.offsets[row] - offset);
-        at = writeVarint(columns, at, slab.timestamps[row] - timestamp);
+        const time = slab.timestamps[row] >= 0 && slab.timestamps[row] < LATEST_TIME ? slab.timestamps[row] : NO_TIME;
+        at = writeVarint(columns, at, time - timestamp);
         at = writeVarint(columns, at, size);
         offset = offsets[record] = slab.offsets[row];
-        timestamp = timestamps[record] = slab.timestamps[row];
+        timestamp = timestamps[record] = time;
       }
       spanBytes += slab.ends[to - 1] - slab.starts[from];
     }

@@ -3,9 +3,11 @@ import { Client, Connection } from '@temporalio/client';
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import rhea from 'rhea';
 import { doctor, operate, PermanentError, route, start, type KafkaRecord } from '../../src';
+import { Receiver } from '../../src/amqp/receiver';
 import { checkConfig } from '../../src/core/config';
 import { startArtemis, type LocalArtemis } from '../../src/dev';
 import { QueueConsumer } from '../../src/runtime/queue-consumer';
@@ -280,4 +282,28 @@ describe('with no worker', () => {
     await until(async () => (await second.position.read())!.position.offset > 1).finally(second.stop);
     expect(await second.counts()).toMatchObject({ unfinished: 1 });
   });
+});
+
+test.concurrent('large messages cannot use up the credit that small ones earned, and still all arrive', async () => {
+  const url = queue('growing');
+  const receiver = new Receiver({}, url, () => receiver.allow(Infinity));
+  await receiver.open();
+  try {
+    receiver.allow(Infinity);
+    await put(url, numberedMessages(10));
+    await until(() => receiver.held.length === 10);
+    await put(
+      url,
+      upTo(70).map(() => ({ body: 'x'.repeat(1_000_000) })),
+    );
+    await until(() => receiver.isFull);
+    await sleep(2000);
+    expect(receiver.held.length).toBeLessThan(65);
+    const count = receiver.held.length;
+    receiver.acknowledge(count);
+    await until(() => receiver.held.length === 80 - count);
+    expect(receiver.line.failure).toBeUndefined();
+  } finally {
+    await receiver.close();
+  }
 });
