@@ -29,7 +29,7 @@ export class Clearance {
   private async settle(): Promise<ReadonlySet<number>> {
     const { link, request, mayMissCancels } = this;
     await Promise.all([request.suspect && this.announce(), mayMissCancels && link.refresh()]);
-    const cancelled = new Set(fromRecordSet(link.state?.memo.cancelled ?? ''));
+    const cancelled = new Set(fromRecordSet((mayMissCancels && link.state?.memo.cancelled) || ''));
     this.isGiven = cancelled.size === 0;
     return cancelled;
   }

@@ -1,7 +1,6 @@
 // Output of a route that has a queue at either end. It keeps what the message had beside its body.
-import { isUint8Array } from 'node:util/types';
 import { PermanentError } from '../src/core/errors';
-import { bytesOf } from '../src/core/formats';
+import { bytesOf, isBytes } from '../src/core/formats';
 import { AMQP, headerOf, isQueue } from '../src/core/queues';
 import type { Header, Message } from '../src/core/record';
 import type { Attempt } from './attempt';
@@ -40,7 +39,7 @@ export async function sendToQueue(attempt: Attempt, result: unknown): Promise<un
   } catch (cause) {
     throw new PermanentError('the result cannot be published', { cause });
   }
-  await services.outbox.publish(route.output!, forwarded(attempt, value, !isUint8Array(result)));
+  await services.outbox.publish(route.output!, forwarded(attempt, value, !isBytes(result)));
 }
 
 export const wasSending = (attempt: Attempt): boolean => sending.has(attempt);

@@ -92,6 +92,10 @@ export class Activities {
     if (Date.now() - request.now > STALE_MS) {
       if (isLocal) return nothing('the worker took too long to begin');
       await withDeadline(client, () => client.activity.heartbeat(taskToken));
+      // Or no worker was running, and its workflow has yet to hear of a cancellation.
+      const { raw } = await withDeadline(client, () => client.workflow.getHandle(workflowId, runId).describe());
+      if (stage === 'handle' && raw.pendingWorkflowTask) return nothing();
+      request = { ...request, hasWaited: true };
     }
     let ledger = this.ledgers.get(request.batchId);
     if (!ledger && isLocal)

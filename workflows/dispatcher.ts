@@ -7,6 +7,7 @@ import {
   type Link,
   type Progress,
   type Report,
+  type RoundRequest,
   type Stage,
 } from './protocol';
 import type { Round, Schedule } from './schedule';
@@ -24,6 +25,9 @@ export interface Watch {
   records: number[];
   alone: boolean;
 }
+
+/** An activity, and the link's count of losses when it was sent. */
+type Sent = Omit<Watch, 'queue'> & Pick<RoundRequest, 'losses'>;
 
 const doubling = (firstMs: number, times: number, maxMs: number): number => Math.min(firstMs * 2 ** times, maxMs);
 
@@ -90,14 +94,11 @@ export class Dispatcher {
     this.schedule.checkOut(records);
     this.watches.add(watch);
     const summary = `${plural(records.length, 'handler')} still running`;
-    const answer = await awaitHandlers(
-      queue,
-      { batchId: this.link.batchId, stage, records, losses: this.losses },
-      summary,
-    );
+    const { losses } = this;
+    const answer = await awaitHandlers(queue, { batchId: this.link.batchId, stage, records, losses }, summary);
     this.watches.delete(watch);
     this.heardFromServer();
-    this.settle(stage, records, 'declined' in answer ? { lost: {} } : answer, alone);
+    this.settle({ stage, records, alone, losses }, 'declined' in answer ? { lost: {} } : answer);
   }
 
   /** An event from the server opens a new workflow task, so all that came before it is stored. */
@@ -151,7 +152,7 @@ export class Dispatcher {
     }
     // A round that was still waiting, for a key or a slot, did not kill its worker.
     const isBlameless = suspect && 'lost' in answer && !answer.lost.begun;
-    this.settle(stage, records, answer, alone, isBlameless);
+    this.settle({ stage, records, alone, losses }, answer, isBlameless);
   }
 
   private isSuspect(records: number[]): boolean {
@@ -168,13 +169,13 @@ export class Dispatcher {
     return !this.isSuspect(records) && this.now - this.lastRoundAt < BATCH_KEPT_MS / 2;
   }
 
-  private settle(stage: Stage, records: number[], answer: Answer, alone: boolean, isBlameless = false): void {
+  private settle({ stage, records, alone, losses }: Sent, answer: Answer, isBlameless = false): void {
     const { schedule } = this;
     this.hasNews = true;
     schedule.checkIn(records);
     if ('lost' in answer) {
       this.everLost = this.justLost = true;
-      this.losses++;
+      this.losses = Math.max(this.losses, losses + 1);
       if (!isBlameless) schedule.lose(records, alone);
       schedule.keepCheckpoints(answer.lost.checkpoints);
     } else if ('report' in answer) {

@@ -164,7 +164,7 @@ export interface RoundRequest {
   alone: boolean;
   /** An earlier round may have run without reporting. */
   afterLoss: boolean;
-  /** How many activities this link has lost so far. */
+  /** How often this link has lost activities so far. Those that were out together count once. */
   losses: number;
   /** If this round is lost, Temporal repeats it without the workflow counting a loss. */
   local: boolean;
@@ -200,7 +200,7 @@ export interface WatchRequest {
   batchId: string;
   stage: Stage;
   records: number[];
-  /** How many activities this link has lost so far. */
+  /** As in a round's request. */
   losses: number;
 }
 

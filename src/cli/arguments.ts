@@ -1,6 +1,6 @@
 // Turning the command line's text into values. This is loaded for --help, so it stays light.
 import { InvalidArgumentError } from 'commander';
-import { parseDuration } from '../core/duration';
+import { parseDuration, type Duration } from '../core/duration';
 
 export function wholeFrom(least: number): (text: string) => number {
   return (text) => {
@@ -16,9 +16,8 @@ export function positive(text: string): number {
 }
 
 /** A time without a zone would mean one thing on a laptop and another on a server. */
-export function moment(text: string): number {
-  const ago = parseDuration(text);
-  if (ago !== undefined) return Date.now() - ago;
+export function moment(text: string): number | Duration {
+  if (parseDuration(text) !== undefined) return text.trim();
   const [, day] =
     /^(\d{4}-\d\d-\d\d)(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))?$/i.exec(text.trim()) ?? [];
   const time = Date.parse(text.trim());

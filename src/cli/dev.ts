@@ -1,4 +1,4 @@
-import { checkConfig } from '../core/config';
+import { checkConfig, fromEnvironment } from '../core/config';
 import { ConfigError } from '../core/errors';
 import { namedTopics, queuesOf } from '../core/topics';
 import { startLocalServers } from '../dev';
@@ -21,6 +21,10 @@ export async function dev(options: CommonOptions): Promise<void> {
   if (withQueue)
     throw new ConfigError([
       `Route "${withQueue.name}" uses a queue, and \`ackflow dev\` starts no broker. Use \`ackflow run\`, or choose another with --route.`,
+    ]);
+  if (fromEnvironment('KAFKA_BROKERS') && !fromEnvironment('TEMPORAL_ADDRESS'))
+    throw new ConfigError([
+      'KAFKA_BROKERS is set and TEMPORAL_ADDRESS is not, so its records would be committed into a Temporal that is then thrown away. Set both, or neither.',
     ]);
   if (runningDevServers(options.config)) throw new ConfigError(['`ackflow dev` is already running this config.']);
   tell('Starting Kafka and Temporal. Their data goes when this stops.');

@@ -5,6 +5,7 @@ import { tell } from './output';
 import { addActingVerbs, addDevelopmentVerbs, addLookingVerbs } from './verbs';
 
 const USAGE = 2;
+const ONLY_PRINTING = ['status', 'list', 'show', 'export'];
 
 const program = new Command('ackflow')
   .description('Kafka records in; each ends handled or dead-lettered, with every attempt on record in Temporal.')
@@ -27,10 +28,14 @@ async function exitCodeOf(error: unknown): Promise<number> {
   return isConfigError(error) ? USAGE : 1;
 }
 
-// As when the output is piped into `head`.
+let verb = '';
+program.hook('preAction', (_, action) => void (verb = action.name()));
+
+// EPIPE is a reader that has had enough, as `head` does. Other verbs have work to finish, and an exit code to earn.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') tell(`ackflow: cannot write the output: ${error.message}`);
-  process.exit(error.code === 'EPIPE' ? 0 : 1);
+  if (error.code === 'EPIPE') return ONLY_PRINTING.includes(verb) && process.exit(0);
+  tell(`ackflow: cannot write the output: ${error.message}`);
+  process.exit(1);
 });
 
 // A handler may have left a timer or a socket behind, so the process is ended, once its output has drained.

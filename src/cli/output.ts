@@ -1,6 +1,5 @@
 // Everything that the verbs print goes through here, since records and errors are anybody's text.
 import { isUtf8 } from 'node:buffer';
-import { once } from 'node:events';
 
 /** Control characters, and those that reorder or hide text. */
 const UNSAFE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
@@ -50,7 +49,8 @@ export const placeText = ({ topic, partition, offset }: { topic: string; partiti
 
 /** Waits while a slow reader catches up. The lines must be safe already. */
 export async function print(...lines: string[]): Promise<void> {
-  if (lines.length > 0 && !process.stdout.write(`${lines.join('\n')}\n`)) await once(process.stdout, 'drain');
+  // A failure is for main.ts to judge.
+  if (lines.length > 0) await new Promise((resolve) => process.stdout.write(`${lines.join('\n')}\n`, resolve));
 }
 
 /** For the person, not for a pipe. */

@@ -25,11 +25,20 @@ function messageOf(thrown: unknown): string {
   return typeof thrown === 'object' && thrown !== null ? JSON.stringify(thrown) : String(thrown);
 }
 
+/** A cause that JSON cannot hold, such as an HTTP response, must not cost the error its own words. */
+function causeText(cause: unknown): string {
+  try {
+    return cut(messageOf(cause), MAX_MESSAGE);
+  } catch {
+    return '';
+  }
+}
+
 /** Whatever was thrown, as bounded text. Formatting a stack is slow, so it is left out unless asked for. */
 export function describeError(thrown: unknown, withStack = false): ErrorInfo {
   try {
     const chain = withCauses(thrown);
-    const messages = chain.map((error) => cut(messageOf(error), MAX_MESSAGE));
+    const messages = [cut(messageOf(thrown), MAX_MESSAGE), ...chain.slice(1).map(causeText)];
     const message = messages.reduce((text, cause) => (text.includes(cause) ? text : `${text}: ${cause}`));
     const info: ErrorInfo = { name: nameOf(thrown), message: cut(message, MAX_MESSAGE) };
     const code = chain.map((error) => (error as { code?: unknown } | null)?.code).find((each) => each != null);

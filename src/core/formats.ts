@@ -1,5 +1,5 @@
 // From a record's bytes to the value that a handler gets. No message here quotes the record.
-import { isUint8Array } from 'node:util/types';
+import { isAnyArrayBuffer } from 'node:util/types';
 import { namedError } from './errors';
 import { parseJson, stringifyJson } from './json';
 import type { KafkaRecord } from './record';
@@ -61,11 +61,20 @@ export function valueOrThrow(validated: Validated<unknown>): unknown {
   throw namedError('SchemaError', issues.join('; '));
 }
 
+export const isBytes = (value: unknown): value is ArrayBufferLike | ArrayBufferView =>
+  isAnyArrayBuffer(value) || ArrayBuffer.isView(value);
+
 /** The other way: bytes and text as they are, null as a tombstone, and anything else as JSON. */
 export function bytesOf(value: unknown): Buffer | null {
   if (value === null) return null;
-  if (isUint8Array(value)) return Buffer.from(value);
+  if (isBytes(value)) {
+    const view = ArrayBuffer.isView(value) ? value : new DataView(value);
+    return Buffer.from(new Uint8Array(view.buffer, view.byteOffset, view.byteLength));
+  }
   const text = typeof value === 'string' ? value : stringifyJson(value);
   if (text === undefined) throw new TypeError(`a ${typeof value} is not JSON`);
+  // JSON makes `{}` of a Map, a Blob or a stream, whatever is in it.
+  const kind = text === '{}' && (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
+  if (kind) throw new TypeError(`a ${kind} is neither bytes nor JSON`);
   return Buffer.from(text);
 }

@@ -59,8 +59,12 @@ export function delayAfter({ delaysMs, factor, maxDelayMs, jitter }: RetryPolicy
 
 function requestedMs(after: RetryLaterOptions['after']): number {
   if (typeof after !== 'string') return typeof after?.getTime === 'function' ? after.getTime() - Date.now() : NaN;
-  if (/^\s*\d+(\.\d+)?\s*$/.test(after)) return Number(after) * 1000;
-  return parseDuration(after) ?? Date.parse(after) - Date.now();
+  // fetch joins a repeated header with commas.
+  const seconds = /^\s*(\d+(?:\.\d+)?)\s*(?:,|$)/.exec(after)?.[1];
+  if (seconds) return Number(seconds) * 1000;
+  // Date.parse finds a year in almost anything, and reads HTTP's oldest form, which has no zone, as local time.
+  const date = /\d\d:\d\d/.test(after) ? after.trim().replace(/:\d\d \d{4}$/, '$& GMT') : '';
+  return parseDuration(after) ?? Date.parse(date) - Date.now();
 }
 
 /** The wait that a RetryLaterError gets: never shorter than it asked for, up to a day. */

@@ -1,6 +1,7 @@
 const MAX_GROUPS = 200;
-/** Any word with a digit in it: an id, a count, a port. Three digits alone are kept, as they are often an HTTP status. */
-const PARTICULAR = /\b(?![45]\d\d\b)[a-z_]{0,40}\d[\w-]*/gi;
+/** Any word with a digit in it: an id, a count, a port. What looks like an HTTP status is kept. */
+const PARTICULAR =
+  /\b(?!(?<=^|(?:http|http\/[\d.]{1,3}|status|code|error|answered|returned|responded with)\W{1,3})[45]\d\d\b)[a-z_]{0,40}\d[\w-]*/gi;
 
 export interface ErrorGroup {
   name: string;

@@ -12,6 +12,7 @@ import { chosenRoutes, type RouteChoice, type Session } from './session';
 import { standingsIn } from '../temporal/standing';
 
 const IGNORED_MS = 30_000;
+const RUNS_READ = 3;
 const HISTORIES_AT_ONCE = 8;
 /** For each route, the oldest first. */
 const MAX_HISTORIES = 200;
@@ -89,7 +90,7 @@ async function routeStatus(session: Session, route: CheckedRoute): Promise<Route
   const faults = new Map<OpenWorkflow, string>();
   const readDetails = async (workflow: OpenWorkflow): Promise<void> => {
     const { topic, partition } = workflow;
-    const { records, fault } = await standingsIn(client, workflow);
+    const { records, fault } = await standingsIn(client, workflow, RUNS_READ);
     for (const { offset, key, error, hold, stage, isWaiting } of records) {
       if (hold) heldKeys.push({ topic, partition, offset, key, holds: hold, error: error && errorText(error) });
       else if (error && isWaiting) errors.add(error);

@@ -3,9 +3,6 @@ import type { ErrorInfo, LinkMemo, Progress, Stage } from '../../workflows/proto
 import { fromRecordSet } from '../../workflows/record-set';
 import { readStory, type Story } from './story';
 
-/** Each run's input says where the records stand, so earlier runs are read only for errors. */
-const RUNS_READ = 3;
-
 /** Where an unfinished record stands. */
 export interface Unfinished {
   /** In its workflow's batch. */
@@ -21,11 +18,13 @@ export interface Unfinished {
   hold?: 'key' | 'partition';
 }
 
+/** Each run's input says where the records stand, so earlier runs are read only for errors. */
 export async function standingsIn(
   client: Client,
   { workflowId, memo }: { workflowId: string; memo: LinkMemo },
+  maxRuns = 1,
 ): Promise<Story & { records: Unfinished[] }> {
-  const story = await readStory(client, workflowId, RUNS_READ);
+  const story = await readStory(client, workflowId, maxRuns);
   const { batch, before, happenings } = story;
   const records = new Map<number, Unfinished>();
   for (const position of fromRecordSet(memo.unfinishedRecords)) {

@@ -19,6 +19,9 @@ import { Batch } from '../core/batch';
 import { withDeadline } from './calls';
 import { decodePayloads } from './history';
 
+/** For all the pages of a run. */
+const FETCH_MS = 60_000;
+
 type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 type Failure = temporal.api.failure.v1.IFailure;
 
@@ -47,7 +50,8 @@ export async function readStory(client: Client, workflowId: string, maxRuns: num
   const decode = (payloads?: Payload[] | null): Promise<unknown[]> =>
     decodePayloads(client, workflowId, payloads ?? []);
   const fetch = async (runId?: string): Promise<HistoryEvent[]> =>
-    (await withDeadline(client, () => client.workflow.getHandle(workflowId, runId).fetchHistory())).events ?? [];
+    (await withDeadline(client, () => client.workflow.getHandle(workflowId, runId).fetchHistory(), FETCH_MS)).events ??
+    [];
   const earlierThan = (events: HistoryEvent[]): string | undefined =>
     events[0].workflowExecutionStartedEventAttributes?.continuedExecutionRunId || undefined;
 
@@ -136,7 +140,8 @@ async function happeningsIn(
       happenings.push({ time, kind: 'lost', records });
     }
     if (signal) {
-      const [records] = await decode(signal.input?.payloads);
+      // Anyone can send a signal, in any encoding.
+      const [records] = await decode(signal.input?.payloads).catch(() => [[]]);
       const about = records == null ? undefined : Array.isArray(records) ? (records as number[]) : [];
       happenings.push({
         time,

@@ -119,6 +119,8 @@ test.concurrent('what init writes passes its own test, and under dev the other v
     await promisify(execFile)('sed', ['-i.bak', `s/'orders'/'${name}'/; s/'billing'/'${name}'/`, 'ackflow.config.ts'], {
       cwd,
     });
+    const halfReal = await spawnCli(['dev'], { cwd, env: { KAFKA_BROKERS: brokers.join(',') } }).ended;
+    expect(halfReal).toMatchObject({ code: 2, stderr: expect.stringContaining('Set both, or neither') });
     dev = spawnCli(['dev'], { cwd, env: { KAFKA_BROKERS: brokers.join(','), TEMPORAL_ADDRESS: temporalAddress } });
     const { output } = dev;
     await until(() => output.stderr.includes('In another terminal'));
@@ -133,4 +135,10 @@ test.concurrent('what init writes passes its own test, and under dev the other v
     dev?.child.kill('SIGKILL');
     rmSync(cwd, { recursive: true });
   }
+});
+
+test("a reader that closes its pipe does not change a verb's exit code", async () => {
+  const { child, ended } = spawnCli(['inspect', untouched, '0', '0'], { cwd: group.folder });
+  child.stdout.destroy();
+  expect((await ended).code).toBe(1);
 });

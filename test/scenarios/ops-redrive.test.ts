@@ -325,7 +325,9 @@ test.concurrent(
       await produce(topic, numbered(letters));
       running.push(run({ BROKEN: '1' }));
       await until(() => own.isSettled(topic, letters));
-      running.push(spawnCli(['dlq', 'redrive', '--rate', '4', '--by', 'on-call'], { cwd: own.folder }));
+      running.push(
+        spawnCli(['dlq', 'redrive', '--rate', '4', '--since', '2h', '--by', 'on-call'], { cwd: own.folder }),
+      );
       await until(async () => (await own.ops.inspect({ topic, partition: 0, offset: 0 })).state === 'handled');
       for (const { child } of running) child.kill('SIGKILL');
       await Promise.all(running.map(({ ended }) => ended));
@@ -338,7 +340,7 @@ test.concurrent(
       await deleteBelow(logTopic, entries.length);
       expect(await own.ops.deadLetterStats()).toMatchObject({ resolved: 0 });
 
-      const joined = await own.ops.redrive({ rate: 4 });
+      const joined = await own.ops.redrive({ rate: 4, since: '2h' });
       expect(joined).toMatchObject({ joined: true, by: 'on-call' });
       running.push(run({}, '--only', 'worker'));
       expect(await joined.result()).toMatchObject({ redriven: letters });

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { PermanentError, route } from 'ackflow';
 import { createTopic, readAll, withAdmin } from '../support/kafka';
-import { fail, headersOf } from '../support/kit';
+import { fail, headersOf, untilAborted } from '../support/kit';
 import { scenario, type Rig } from '../support/kit-rig';
 import { until } from '../support/wait';
 
@@ -144,4 +144,20 @@ scenario('the letter of a saga that is terminated amid its undos says which had 
     'ackflow-undone-steps': 'charge',
     'ackflow-failed-undos': expect.stringContaining('reserve'),
   });
+});
+
+scenario('a cancellation reaches a round that was sent while no worker ran', async (rig) => {
+  const called: unknown[] = [];
+  const interrupted = route({ topic: rig.topic }).handle(
+    (value, { signal }) => (called.push(value), untilAborted(signal)),
+  );
+  await rig.start(interrupted, { shutdownGrace: '1ms' });
+  await rig.send('1');
+  await until(() => called.length);
+  await rig.app!.stop();
+  // The round that follows the interruption is now waiting for a worker, and grows stale.
+  await sleep(4000);
+  expect(await rig.operate((operations) => operations.cancel({ all: true }))).toBe(1);
+  await rig.start(interrupted);
+  expect([await reasonsIn(rig, 1), called]).toEqual([['cancelled'], [1]]);
 });

@@ -99,3 +99,25 @@ scenario('an outage of Temporal that a lone worker survives repeats nothing', on
   expect(subject.ending).toBeUndefined();
   expect(ascending(rig.ledger.offsets('begin'))).toEqual(range(3000));
 });
+
+scenario('nor does it repeat long calls that ended during the outage', { route: { batch: 2 } }, async (rig) => {
+  const temporal = await rig.proxy(rig.temporalAddress);
+  // The first fails once, so that the two are awaited by different activities.
+  await rig.send([{ byAttempt: [{ failures: 1 }, { waitFor: 'cut' }] }, { waitFor: 'cut' }]);
+  rig.run({ temporalAddress: temporal.address });
+  const { workflowId } = await rig.until(async () => (await rig.workflows())[0]);
+  await rig.until(async () => {
+    const { raw } = await rig.client.workflow.getHandle(workflowId).describe();
+    return (
+      raw.pendingActivities!.filter((each) => each.activityType!.name === 'awaitHandlers' && each.lastHeartbeatTime)
+        .length === 2
+    );
+  });
+  temporal.cut();
+  rig.set('cut');
+  const cutAt = Date.now();
+  await rig.until(() => Date.now() > cutAt + 15_000, 'both activities to time out');
+  temporal.heal();
+  await rig.settled();
+  expect(ascending(rig.ledger.offsets('done'))).toEqual([0, 1]);
+});

@@ -35,7 +35,10 @@ for (const slow of ['format', 'filter']) {
     const late = latch();
     const handled: string[] = [];
     const options = {
-      [slow]: async (given) => ((given.offset === '0' || given === 1) && (await late.opened), true),
+      [slow]: async (given: number & { offset?: string }) => (
+        (given.offset === '0' || given === 1) && (await late.opened),
+        true
+      ),
     };
     await rig.send('k:1');
     await rig.start(

@@ -1,11 +1,13 @@
 import { errorText } from '../../../workflows/summaries';
+import { parseDuration, type Duration } from '../../core/duration';
+import { ConfigError } from '../../core/errors';
 import type { DeadLetter } from './letter';
 
 /** A letter must meet every condition that is given. */
 export interface LetterFilter {
-  /** When it was dead-lettered, in milliseconds since 1970. */
-  since?: number;
-  until?: number;
+  /** When it was dead-lettered, in milliseconds since 1970, or as a time ago such as `'2h'`. */
+  since?: number | Duration;
+  until?: number | Duration;
   /** Text to find, in any case, in `name: message`, the error's code or the reason. */
   error?: string;
   /** The record's key, as UTF-8. */
@@ -16,8 +18,16 @@ export interface LetterFilter {
   offsets?: { first: number; last: number };
 }
 
+export function instantOf(time: LetterFilter['since']): number | undefined {
+  if (typeof time !== 'string') return time;
+  const ago = parseDuration(time);
+  if (ago === undefined) throw new ConfigError(["since and until must be a number, or a time ago such as '2h'."]);
+  return Date.now() - ago;
+}
+
 export function matcher(filter: LetterFilter): (letter: DeadLetter) => boolean {
-  const { since = -Infinity, until = Infinity, topic, partition, offsets } = filter;
+  const { topic, partition, offsets } = filter;
+  const [since = -Infinity, until = Infinity] = [filter.since, filter.until].map(instantOf);
   const key = filter.key === undefined ? undefined : Buffer.from(filter.key);
   const text = filter.error?.toLowerCase();
   return ({ time, origin, record, error, details }) =>

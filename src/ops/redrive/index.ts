@@ -5,6 +5,7 @@ import { asSummary } from '../../../workflows/summaries';
 import { ConfigError } from '../../core/errors';
 import { pause } from '../../core/pause';
 import { outcomeOf, withDeadline } from '../../temporal/calls';
+import { instantOf } from '../letters/filter';
 import { RedriveLog } from '../letters/redrive-log';
 import { shelvesOf } from '../letters/source';
 import { operatorName } from '../operator';
@@ -56,7 +57,8 @@ async function orderOf(session: Session, options: RedriveOptions): Promise<Redri
   if (!Number.isSafeInteger(limit) || limit < 1) throw new ConfigError(['limit must be a whole number from 1.']);
   if (!(rate > 0 && rate < Infinity)) throw new ConfigError(['rate must be a number above 0.']);
   const shelves = await shelvesOf(session, options);
-  return { ...wishesOf(options), format: 1, id: randomBytes(5).toString('hex'), by, shelves };
+  const [since, until] = [options.since, options.until].map(instantOf);
+  return { ...wishesOf(options), since, until, format: 1, id: randomBytes(5).toString('hex'), by, shelves };
 }
 
 /** What a redrive would do now. It changes nothing, and needs no worker. */
