@@ -8,7 +8,7 @@ import type { Attempt } from './attempt';
 /** A JMS property's name cannot hold a hyphen. */
 const ID_ON = { topic: 'ackflow-id', queue: 'ackflow_id' };
 const REPLACED = new Set(Object.values(ID_ON));
-const ABOUT_THE_BODY = new Set<string>([AMQP.body, AMQP.jmsType]);
+const ABOUT_THE_BODY = new Set<string>([AMQP.body, AMQP.jmsType, AMQP.encoding]);
 
 const sending = new WeakSet<Attempt>();
 
@@ -16,8 +16,12 @@ const sending = new WeakSet<Attempt>();
 export function forwarded(attempt: Attempt, value: Buffer | null, isText = false): Message {
   const { runner, ledger } = attempt.setting;
   const original = ledger.batch.message(attempt.index);
-  const isSame = value && original.value?.equals(value) && headerOf(original, AMQP.body);
-  const headers = original.headers.filter(([name]) => !REPLACED.has(name) && (isSame || !ABOUT_THE_BODY.has(name)));
+  const isSame = value ? original.value?.equals(value) && headerOf(original, AMQP.body) : !original.value;
+  // The far broker would drop at once what an operator has asked to be delivered.
+  const hasExpired = ledger.link.redrive && Number(headerOf(original, AMQP.expiry)?.toString()) < Date.now();
+  const isKept = ([name]: Header): boolean =>
+    !REPLACED.has(name) && !(!isSame && ABOUT_THE_BODY.has(name)) && !(hasExpired && name === AMQP.expiry);
+  const headers = original.headers.filter(isKept);
   const id = Buffer.from(attempt.id);
   const toQueue = isQueue(runner.route.output);
   const added: Header[] = [[toQueue ? ID_ON.queue : ID_ON.topic, id]];

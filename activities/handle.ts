@@ -3,6 +3,7 @@ import { isPromise } from 'node:util/types';
 import { describeError } from '../src/core/error-info';
 import { isRetryLater, namedError, withCauses } from '../src/core/errors';
 import type { HandlerContext } from '../src/core/handlers';
+import { REJECTED } from '../src/core/queues';
 import type { UserFunction } from '../src/core/route-check';
 import type { Outcome } from '../workflows/protocol';
 import type { Attempt } from './attempt';
@@ -179,7 +180,8 @@ function failed(attempt: Attempt, thrown: unknown): Outcome {
     if (!breaker.isOpen(now) && isFirstCall(attempt)) breaker.failed(setting.ledger.batch.keys[attempt.index], now);
     if (breaker.mayBeOpen) return turnAway(attempt, error ?? String(error));
     // Too few messages to open the breaker are no more to blame for a broker's outage than many are.
-    if (wasSending(attempt)) return postpone(attempt, error, undefined, { called: true });
+    if (wasSending(attempt) && (error as Error | null)?.name !== REJECTED)
+      return postpone(attempt, error, undefined, { called: true });
   }
   const stage = wasSending(attempt) ? 'producing' : 'processing';
   return (

@@ -6,7 +6,7 @@ export const REDRIVE_ACTIVITY = 'redriveLetters';
 
 /** Why a letter that was asked for stays unresolved. */
 export type LeftReason =
-  'superseded' | 'unchecked' | 'failedUndo' | 'oversize' | 'noOrigin' | 'noRoute' | 'notRunning' | 'gone';
+  'superseded' | 'unchecked' | 'failedUndo' | 'samePlace' | 'oversize' | 'noOrigin' | 'noRoute' | 'notRunning' | 'gone';
 
 /** A record, by its original place. */
 export interface RecordPlace {

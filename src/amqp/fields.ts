@@ -24,7 +24,6 @@ const property = (at: number, name: string, types: string[]): Field => ({ name, 
 
 export const GROUP_ID_AT = 10;
 export const CREATION_TIME = 'amqp.creation-time';
-export const EXPIRY_TIME = 'amqp.absolute-expiry-time';
 
 /** Left out are those that describe one hop: `to`, `user-id`, `ttl` and the count of deliveries. */
 export const FIELDS: Field[] = [
@@ -33,8 +32,8 @@ export const FIELDS: Field[] = [
   property(4, 'amqp.reply-to', ['string']),
   property(5, 'amqp.correlation-id', ID),
   property(6, 'amqp.content-type', ['symbol']),
-  property(7, 'amqp.content-encoding', ['symbol']),
-  property(8, EXPIRY_TIME, ['timestamp']),
+  property(7, AMQP.encoding, ['symbol']),
+  property(8, AMQP.expiry, ['timestamp']),
   property(9, CREATION_TIME, ['timestamp']),
   property(11, 'amqp.group-sequence', ['uint']),
   property(12, 'amqp.reply-to-group-id', ['string']),

@@ -23,7 +23,7 @@ function orNothing<T>(read: () => T): T | undefined {
 }
 
 function bodyOf(value: Buffer | null, kind: string | undefined): Section[] {
-  if (!value) return [{ code: fields.VALUE, value: NULL }];
+  if (!value) return kind === 'none' ? [] : [{ code: fields.VALUE, value: NULL }];
   if (kind === 'text' && isUtf8(value)) return [{ code: fields.VALUE, value: sized(STRING, value) }];
   const sections = kind === 'sections' ? orNothing(() => sectionsOf(value)) : undefined;
   if (sections?.length && sections.every(fields.isBody)) return sections;

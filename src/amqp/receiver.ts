@@ -4,6 +4,7 @@ import { UNORDERED } from '../../workflows/keys';
 import { LATEST_TIME } from '../core/batch';
 import { hashKey } from '../core/ids';
 import { headerOf, type Brokers } from '../core/queues';
+import type { Message } from '../core/record';
 import { encodeBody } from '../core/wire';
 import { CREATION_TIME } from './fields';
 import { Line } from './line';
@@ -24,6 +25,12 @@ export interface Received {
   delivery: Rhea.Delivery;
 }
 
+/** A letter that somebody has moved back to its queue is a message again, or each new letter would hold the last. */
+function withoutEnvelope(message: Message, queue: string): Message {
+  if (headerOf(message, 'ackflow_origin')?.toString() !== queue) return message;
+  return { ...message, headers: message.headers.filter(([name]) => !name.startsWith('ackflow_')) };
+}
+
 /** Holds a queue's next messages, unacknowledged. The broker sends only as many as it has been given credit for. */
 export class Receiver {
   /** Oldest first. If the line fails they are the broker's again, which delivers them anew. */
@@ -36,7 +43,7 @@ export class Receiver {
 
   constructor(
     brokers: Brokers,
-    url: string,
+    private readonly url: string,
     private readonly onNews: () => void,
   ) {
     this.line = new Line(brokers, url);
@@ -80,7 +87,7 @@ export class Receiver {
   }
 
   private hold(bytes: Buffer, delivery: Rhea.Delivery): void {
-    const record = toRecord(bytes);
+    const record = withoutEnvelope(toRecord(bytes), this.url);
     const body = encodeBody(record);
     const created = Number(headerOf(record, CREATION_TIME)?.toString());
     const isTime = Number.isInteger(created) && created > 0 && created < LATEST_TIME;

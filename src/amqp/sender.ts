@@ -1,6 +1,6 @@
 import type * as Rhea from 'rhea';
-import { PermanentError } from '../core/errors';
-import type { Brokers } from '../core/queues';
+import { namedError, PermanentError } from '../core/errors';
+import { REJECTED, type Brokers } from '../core/queues';
 import type { Message } from '../core/record';
 import { fromRecord } from './from-record';
 import { brokerError, Line } from './line';
@@ -83,7 +83,9 @@ class Sender {
     this.stall.refresh();
     if (outcome === 'accepted') return sending.resolve();
     const cause: unknown = delivery.remote_state?.error ?? new Error(`it was ${outcome}`);
-    sending.reject(brokerError(`Queue ${this.line.url} did not accept the message`, cause));
+    const error = brokerError(`Queue ${this.line.url} did not accept the message`, cause);
+    const isOwnFault = outcome === 'rejected' && !error.isMisconfigured && !/resource-limit/.test(error.code ?? '');
+    sending.reject(isOwnFault ? Object.assign(namedError(REJECTED, error.message), { code: error.code }) : error);
   }
 }
 

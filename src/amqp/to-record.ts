@@ -8,7 +8,7 @@ import { decodeValue, plainType } from './values';
 const text = (name: string, value: string): Header => [name, Buffer.from(value)];
 
 function bodyOf(sections: Section[]): { kind?: string; value: Buffer | null } {
-  if (sections.length === 0) return { value: null };
+  if (sections.length === 0) return { kind: 'none', value: null };
   const [{ code, value }] = sections;
   if (sections.length === 1) {
     if (code === fields.VALUE && value.equals(NULL)) return { value: null };

@@ -13,6 +13,7 @@ const WHY_LEFT: Record<LeftReason, string> = {
   superseded: 'superseded by a later record of the same key; --superseded runs them',
   unchecked: 'may be superseded, as Kafka no longer has what followed; --superseded runs them',
   failedUndo: 'an undo failed; mend that by hand, then pass --failed-undos',
+  samePlace: 'a newer letter names the same offset; --until can choose the older',
   oversize: 'too large for Temporal',
   noOrigin: 'the letter does not say where its record came from',
   noRoute: 'no route reads their topic',

@@ -9,6 +9,7 @@ import { columns, roomAfter } from './table';
 
 const WATCH_MS = 2000;
 const ROWS = 10;
+const UNKNOWN = 'unknown';
 const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 
 function section(title: string, rows: string[][]): string[] {
@@ -18,7 +19,7 @@ function section(title: string, rows: string[][]): string[] {
 }
 
 function routeLines(route: RouteStatus): string[] {
-  const { paused, breaker, unfinished, oldestAgeMs, deadLetters, unread } = route;
+  const { paused, breaker, unfinished, oldestAgeMs, lag, deadLetters, unread } = route;
   const pauseText =
     paused &&
     `paused ${duration(Date.now() - paused.since)} ago by ${paused.by}${paused.reason ? `: ${paused.reason}` : ''}`;
@@ -31,12 +32,13 @@ function routeLines(route: RouteStatus): string[] {
     `${paint('bold', safe(route.route))}${pauseText ? `  ${paint('yellow', clip(pauseText, 200))}` : ''}`,
     ...columns(
       [
-        route.queue
-          ? ['in the queue', `${count(route.lag)}${route.lag < MAX_COUNTED ? '' : ' or more'}`]
-          : ['in Kafka', count(route.lag)],
+        [
+          route.queue ? 'in the queue' : 'in Kafka',
+          lag === undefined ? UNKNOWN : `${count(lag)}${route.queue && lag >= MAX_COUNTED ? ' or more' : ''}`,
+        ],
         ['unfinished', `${count(unfinished)}${oldest}`],
         ['breaker', breaker === 'open' ? paint('red', 'open: nearly every record fails') : breaker],
-        ['dead letters', deadLetters > 0 ? paint('red', `${count(deadLetters)} unresolved`) : '0'],
+        ['dead letters', deadLetters ? paint('red', `${count(deadLetters)} unresolved`) : `${deadLetters ?? UNKNOWN}`],
       ],
       '  ',
     ),
@@ -56,19 +58,35 @@ function routeLines(route: RouteStatus): string[] {
       'stuck',
       route.stuck.map(({ workflowId, why }) => [`${safe(workflowId)}\n  ${clip(why, roomAfter(8))}`]),
     ),
+    ...route.troubles.map((trouble) => `  ${paint('red', safe(trouble))}`),
     ...(unread > 0 ? [`  The errors and held keys of ${counted(unread, 'newer workflow')} are not shown.`] : []),
   ];
 }
 
-function lines({ group, workers, routes }: Status): string[] {
+function lines({ group, workers, routes, strays }: Status): string[] {
   const working = workers.length > 0 ? counted(workers.length, 'worker') : paint('red', 'no worker');
-  return [`Group ${safe(group)}, ${working}, at ${timeText(Date.now()).slice(0, 19)}Z`, ...routes.flatMap(routeLines)];
+  const strayLines =
+    strays.length > 0
+      ? [
+          '',
+          ...section(
+            'open, but no route reads their source',
+            strays.map((id) => [safe(id)]),
+          ),
+        ]
+      : [];
+  return [
+    `Group ${safe(group)}, ${working}, at ${timeText(Date.now()).slice(0, 19)}Z`,
+    ...routes.flatMap(routeLines),
+    ...strayLines,
+  ];
 }
 
 export async function showStatus(options: CommonOptions & { watch?: boolean }): Promise<void> {
   const session = await fullSession(options);
   const show = async (): Promise<void> => {
     const found = await status(session, options);
+    process.exitCode = Number(found.routes.some(({ troubles }) => troubles.length > 0));
     if (options.json) return print(toJson(found));
     await print((options.watch && process.stdout.isTTY ? CLEAR_SCREEN : '') + lines(found).join('\n'));
   };

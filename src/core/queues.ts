@@ -9,14 +9,19 @@ import type { Message } from './record';
 export const AMQP = {
   prefix: 'amqp.',
   messageId: 'amqp.message-id',
-  /** How the body was sent: `text`, `data`, `binary`, or `sections` for any other, which stays in AMQP's encoding. */
+  /** How the body was sent: `text`, `data`, `binary`, `none`, or `sections` for any other, which stays in AMQP's encoding. */
   body: 'amqp.body',
   /** JSON: the AMQP type of each header whose text does not say it. */
   types: 'amqp.types',
   jmsType: 'amqp.x-opt-jms-msg-type',
+  encoding: 'amqp.content-encoding',
+  expiry: 'amqp.absolute-expiry-time',
   /** Why the message is not valid AMQP. The record's value is then all of its bytes. */
   unreadable: 'amqp.unreadable',
 } as const;
+
+/** The name of the error for a message that a working broker will not have. */
+export const REJECTED = 'MessageRejected';
 
 export interface BrokerOptions {
   username?: string;

@@ -20,7 +20,9 @@ export interface OpenWorkflow extends LinkState, Place {
 export interface PartitionSurvey extends Place {
   /** The next offset that the group will take. */
   offset: number;
-  lag: number;
+  /** Undefined if a queue's broker cannot be asked, and `trouble` then says why. */
+  lag?: number;
+  trouble?: string;
   open: OpenWorkflow[];
 }
 
@@ -85,8 +87,13 @@ export async function surveyPartition(
 ): Promise<PartitionSurvey> {
   const { chain, committed } = await chainOf(session, place);
   const open = chain ? unfinishedOf(chain) : await listedAsOpen(session, place, list());
-  if (isQueue(place.topic))
-    return { ...place, offset: chain?.offset ?? 0, lag: await lengthOf(session.config.amqp, place.topic), open };
+  if (isQueue(place.topic)) {
+    const length = await lengthOf(session.config.amqp, place.topic).then(
+      (lag) => ({ lag }),
+      ({ message }: Error) => ({ trouble: message }),
+    );
+    return { ...place, offset: chain?.offset ?? 0, ...length, open };
+  }
   const { earliest, latest } = await session.kafka.bounds(place.topic, place.partition);
   const offset = Math.max(chain?.offset ?? committed ?? 0, earliest);
   return { ...place, offset, lag: Math.max(latest - offset, 0), open };

@@ -1,15 +1,17 @@
 import pLimit from 'p-limit';
 import type { LinkMemo } from '../../workflows/protocol';
 import { errorText } from '../../workflows/summaries';
+import { chainPrefix } from '../core/ids';
 import type { CheckedRoute } from '../core/route-check';
+import { listUnfinishedLinks } from '../temporal/links';
+import { standingsIn } from '../temporal/standing';
 import { surveyRoute, type OpenWorkflow, type PartitionSurvey } from './chains';
 import { ErrorGroups, type ErrorGroup } from './error-groups';
 import type { Position } from './letters/letter';
 import { letterStats } from './letters/query';
 import { pauseOf, type Pause } from './pauses';
 import { liveWorkers } from './pollers';
-import { chosenRoutes, type RouteChoice, type Session } from './session';
-import { standingsIn } from '../temporal/standing';
+import { chosenRoutes, partitionsOf, topicsOfRoute, type RouteChoice, type Session } from './session';
 
 const IGNORED_MS = 30_000;
 const RUNS_READ = 3;
@@ -24,7 +26,7 @@ export interface RouteCounts {
   queue?: string;
   paused?: Pause;
   /** Offsets still in Kafka, or messages that wait in the queue, which are counted up to 1,000. */
-  lag: number;
+  lag?: number;
   /** Records taken from Kafka and not yet handled or dead-lettered. */
   unfinished: number;
   workflows: number;
@@ -43,13 +45,17 @@ export interface RouteStatus extends RouteCounts {
   /** Open workflows whose histories were not read, and whose errors and held keys are therefore missing. */
   unread: number;
   /** Unresolved ones. */
-  deadLetters: number;
+  deadLetters?: number;
+  /** Why `lag` or `deadLetters` is missing. */
+  troubles: string[];
 }
 
 export interface Status {
   group: string;
   workers: string[];
   routes: RouteStatus[];
+  /** Open workflows of a topic or queue that is gone, or that no route reads. Looked for only without `route`. */
+  strays: string[];
 }
 
 export function countsOf(route: CheckedRoute, partitions: PartitionSurvey[], paused?: Pause): RouteCounts {
@@ -60,7 +66,7 @@ export function countsOf(route: CheckedRoute, partitions: PartitionSurvey[], pau
     route: route.name,
     queue: route.queue,
     paused,
-    lag: partitions.reduce((total, { lag }) => total + lag, 0),
+    lag: partitions.some(({ trouble }) => trouble) ? undefined : partitions.reduce((total, { lag }) => total + lag!, 0),
     unfinished: sum('unfinished'),
     workflows: memos.length,
     oldestAgeMs: memos.length > 0 ? Math.max(Date.now() - oldest, 0) : undefined,
@@ -79,10 +85,11 @@ export function whyStuck({ status, memo }: OpenWorkflow, isPaused: boolean): str
 
 async function routeStatus(session: Session, route: CheckedRoute): Promise<RouteStatus> {
   const { client, config } = session;
+  const troubles: string[] = [];
   const [partitions, paused, letters] = await Promise.all([
     surveyRoute(session, route),
     pauseOf(client, config.group, route),
-    letterStats(session, { route: route.name }),
+    letterStats(session, { route: route.name }).catch(({ message }: Error) => void troubles.push(message)),
   ]);
   const open = partitions.flatMap((each) => each.open).sort((a, b) => a.memo.since - b.memo.since);
   const errors = new ErrorGroups();
@@ -111,16 +118,27 @@ async function routeStatus(session: Session, route: CheckedRoute): Promise<Route
       return why ? [{ workflowId: workflow.workflowId, why }] : [];
     }),
     unread: Math.max(running.length - MAX_HISTORIES, 0),
-    deadLetters: letters.unresolved,
+    deadLetters: letters?.unresolved,
+    troubles: [...partitions.flatMap(({ trouble }) => trouble ?? []), ...troubles],
   };
+}
+
+async function straysOf(session: Session): Promise<string[]> {
+  const { config, client, kafka } = session;
+  const topics = await Promise.all(config.routes.map((route) => topicsOfRoute(session, route)));
+  const places = await partitionsOf(kafka, topics.flat());
+  const prefixes = new Set(places.map(({ topic, partition }) => chainPrefix(config.group, topic, partition)));
+  const running = await listUnfinishedLinks(client, config.group, ['Running']);
+  return running.filter((workflowId) => !prefixes.has(workflowId.replace(/[^/]*\/[^/]*$/, '')));
 }
 
 export async function status(session: Session, choice: RouteChoice = {}): Promise<Status> {
   const { config, client } = session;
   const inTurn = pLimit(4);
-  const [routes, workers] = await Promise.all([
+  const [routes, workers, strays] = await Promise.all([
     Promise.all(chosenRoutes(config, choice).map((route) => inTurn(() => routeStatus(session, route)))),
     liveWorkers(client, config.group),
+    choice.route === undefined ? straysOf(session) : [],
   ]);
-  return { group: config.group, workers, routes };
+  return { group: config.group, workers, routes, strays };
 }

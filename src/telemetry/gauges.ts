@@ -26,7 +26,9 @@ export class Gauges {
     isPaused: (route: CheckedRoute) => boolean,
   ) {
     const surveyed =
-      (read: (counts: RouteCounts, partitions: PartitionSurvey[], route: CheckedRoute) => number): Reading =>
+      (
+        read: (counts: RouteCounts, partitions: PartitionSurvey[], route: CheckedRoute) => number | undefined,
+      ): Reading =>
       async (route) => {
         const partitions = (await surveys.get())?.get(route);
         return partitions && read(countsOf(route, partitions), partitions, route);
@@ -93,9 +95,13 @@ export class Gauges {
     const { session, counted } = this;
     const logEnd = await RedriveLog.endOf(session);
     for (const route of session.config.routes) {
-      const extent = JSON.stringify([logEnd, await shelvesOf(session, { route: route.name })]);
-      if (counted.get(route)?.extent === extent) continue;
-      counted.set(route, { extent, unresolved: (await letterStats(session, { route: route.name })).unresolved });
+      try {
+        const extent = JSON.stringify([logEnd, await shelvesOf(session, { route: route.name })]);
+        if (counted.get(route)?.extent === extent) continue;
+        counted.set(route, { extent, unresolved: (await letterStats(session, { route: route.name })).unresolved });
+      } catch {
+        counted.delete(route);
+      }
     }
     return counted;
   }

@@ -96,7 +96,7 @@ export class Health {
     const waiting: Health['waiting'] = new Map();
     for (const [route, partitions] of surveys ?? []) {
       for (const { topic, partition, offset, lag, open } of partitions) {
-        if (lag === 0 || open.length > 0 || this.isPaused(route)) continue;
+        if (!lag || open.length > 0 || this.isPaused(route)) continue;
         const before = this.waiting.get(`${topic}/${partition}`);
         waiting.set(`${topic}/${partition}`, before?.offset === offset ? before : { offset, since: now });
       }

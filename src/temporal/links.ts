@@ -92,8 +92,12 @@ export async function describeLink(client: Client, workflowId: string): Promise<
 }
 
 /** The ids of a group's links that may hold unfinished records, oldest first. The list can lag by a few seconds. */
-export async function listUnfinishedLinks(client: Client, group: string): Promise<string[]> {
-  const query = `TaskQueue = '${group}' AND WorkflowType = '${DELIVERY_WORKFLOW}' AND ExecutionStatus IN ('Running', 'Terminated')`;
+export async function listUnfinishedLinks(
+  client: Client,
+  group: string,
+  statuses = ['Running', 'Terminated'],
+): Promise<string[]> {
+  const query = `TaskQueue = '${group}' AND WorkflowType = '${DELIVERY_WORKFLOW}' AND ExecutionStatus IN ('${statuses.join("', '")}')`;
   const found: { workflowId: string; since: number }[] = [];
   const pages = client.workflow.list({ query })[Symbol.asyncIterator]();
   for (let next; !(next = await withDeadline(client, () => pages.next())).done;) {

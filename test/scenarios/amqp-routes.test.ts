@@ -1,7 +1,9 @@
 // Queues beside topics: one app on one broker, with a login and TLS on a second.
 import { Client, Connection } from '@temporalio/client';
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -307,3 +309,36 @@ test.concurrent('large messages cannot use up the credit that small ones earned,
     await receiver.close();
   }
 });
+
+test.concurrent(
+  'a message that a working broker rejects becomes a dead letter, and status outlives that broker',
+  async () => {
+    const picky = rhea.create_container({ autoaccept: false });
+    picky.on('receiver_open', ({ receiver }) => receiver.set_target(receiver.target));
+    picky.on('message', ({ delivery }) => delivery.reject({ condition: 'amqp:invalid-field' }));
+    picky.on('disconnected', () => undefined);
+    const server = picky.listen({ host: '127.0.0.1', port: 0 });
+    await once(server, 'listening');
+    const far = `amqp://127.0.0.1:${(server.address() as AddressInfo).port}/far`;
+    const bridge = route({ queue: queue('rejected'), output: { queue: far }, retry: { delays: ['1ms'] } });
+    const own = new Group([bridge.handle((value) => value)]);
+    try {
+      await own.start();
+      await put(queue('rejected'), [{ body: '1' }]);
+      const [letter] = await arrivalOf(queue(`rejected.${own.name}.dlq`), 1);
+      expect(letter.application_properties).toMatchObject({ ackflow_error: 'MessageRejected', ackflow_attempts: '2' });
+
+      // Moved back, as a broker's console would, it makes a letter that does not hold the first.
+      await put(queue('rejected'), [{ body: '1', application_properties: letter.application_properties }]);
+      const [, second] = await arrivalOf(queue(`rejected.${own.name}.dlq`), 2);
+      expect(`${Buffer.from(second.application_properties!.ackflow_record, 'base64')}`).not.toContain('ackflow_record');
+    } finally {
+      await own.close();
+      server.close();
+    }
+    const operations = await operate({ ...own.config, routes: [route({ queue: far }).handle(() => undefined)] });
+    const { routes } = await operations.status().finally(() => operations.close());
+    expect(routes).toMatchObject([{ lag: undefined, deadLetters: undefined, unfinished: 0 }]);
+    expect(routes[0].troubles[0]).toContain(far);
+  },
+);

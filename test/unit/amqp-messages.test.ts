@@ -87,6 +87,23 @@ describe('a message as a record', () => {
   });
 });
 
+test('a message without a body gains none', () => {
+  const bare = Buffer.from('005370c0020141', 'hex');
+  expect(fromRecord(toRecord(bare))).toEqual(fromRecord({ key: null, value: null, headers: [] }).subarray(0, -4));
+});
+
+test('a header that a replicator appends to a letter changes nothing of it', () => {
+  const place = { topic: 't', partition: 1, offset: 2, timestamp: 3, logAppendTime: false };
+  const verdict = { stage: 'processing', reason: 'exhausted', attempts: 1, error: { name: 'E', message: '' } } as const;
+  const letter = deadLetterOf(
+    { key: null, value: null, headers: [] },
+    { ...place, group: 'g', id: 'i', verdict },
+    false,
+  );
+  const copied: Message = { ...letter, headers: [...letter.headers, ['via', Buffer.from('mirror')]] };
+  expect(unwrapLetter(copied, place)).toEqual(unwrapLetter(letter, place));
+});
+
 test('any Kafka record comes back from a dead-letter queue byte for byte', () => {
   const hints = ['sections', 'text', '{"a":"int","amqp.message-id":"uuid"}', '{"a":"encoded"}', 'null', '12'];
   const bytes = fc.option(fc.oneof(fc.uint8Array(), fc.constantFrom(...hints)).map((each) => Buffer.from(each)));

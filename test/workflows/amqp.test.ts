@@ -37,3 +37,14 @@ test("by default, even one message waits out the far broker's outage and spends 
   expect(endings).toEqual(['handled']);
   expect(attempts.map(({ attempt }) => attempt)).toEqual(Array(11).fill(1));
 });
+
+test('an unchanged empty message keeps its kind, and a changed body loses its encoding', async () => {
+  const headers = { 'amqp.body': 'none', 'amqp.x-opt-jms-msg-type': '0', 'amqp.content-encoding': 'gzip' };
+  const bridge = route(options).handle((value) => value && 'plain');
+  const { output } = await kit.deliver(
+    bridge,
+    [null, 1].map((value) => ({ key: 'g', value, headers })),
+  );
+  expect(headersOf(output[0])).toMatchObject(headers);
+  expect(headersOf(output[1])['amqp.content-encoding']).toBeUndefined();
+});

@@ -1,7 +1,6 @@
 // A dead letter on a queue: the message as it was, with properties that say why. AMQP cannot hold every key and list
 // of headers, so one property has those as a Kafka dead letter would. The names are stored, and must not change.
 import { createHash } from 'node:crypto';
-import { EXPIRY_TIME } from '../../amqp/fields';
 import { AMQP, headerOf, isQueue } from '../../core/queues';
 import type { Header, Message } from '../../core/record';
 import { encodeBody, WireReader } from '../../core/wire';
@@ -11,7 +10,7 @@ export const TOKEN = 'ackflow_letter';
 const EXACT = 'ackflow_record';
 const TIME = 'ackflow_time';
 /** By these a broker would expire the letter, delay it, or drop it as a duplicate. */
-const steersBroker = (name: string): boolean => name === EXPIRY_TIME || name.startsWith('_AMQ_');
+const steersBroker = (name: string): boolean => name === AMQP.expiry || name.startsWith('_AMQ_');
 
 /** Copies of a letter share it. A redrive selects letters by it. */
 export const tokenOf = (series: string, offset: number): string =>

@@ -64,6 +64,7 @@ const FOREIGN = [
   textual('connect', '__connect.errors.', 'exception.class.name', 'exception.message', 'exception.stacktrace'),
   textual('streams', '__streams.errors.', 'exception', 'message', 'stacktrace'),
 ];
+const OWN_COUNT = 'ackflow-original-headers';
 const ADDED_BY_OTHERS = /^(kafka_(dlt-|original-|(key-)?exception-)|retry_topic-|__(connect|streams)\.errors\.)/;
 
 function numberIn(bytes: Buffer | null | undefined, isBinary: boolean): number | undefined {
@@ -76,9 +77,10 @@ function numberIn(bytes: Buffer | null | undefined, isBinary: boolean): number |
 
 /** How many leading headers are the record's own, if ackflow wrote this letter. */
 function ownHeaderCount(fields: Field[]): number | undefined {
-  const last = fields.at(-1);
-  const count = last?.name === 'ackflow-original-headers' ? Number(last.text || NaN) : NaN;
-  return Number.isInteger(count) && count >= 0 && count < fields.length ? count : undefined;
+  // It is written last, but a replicator or a tracer can append more.
+  const at = fields.findLastIndex(({ name }) => name === OWN_COUNT || ADDED_BY_OTHERS.test(name));
+  const count = fields[at]?.name === OWN_COUNT ? Number(fields[at].text || NaN) : NaN;
+  return Number.isInteger(count) && count >= 0 && count <= at ? count : undefined;
 }
 
 /** Which header holds what, by position; -1 where there is none. Letters with the same header names share one. */
@@ -102,7 +104,7 @@ function layoutOf(fields: Field[], ownCount?: number): Layout {
   const latest = (names: string[] = []): number =>
     names.map((name) => added.lastIndexOf(name)).find((at) => at >= 0) ?? -1;
   const isOwn = (at: number): boolean => (ownCount === undefined ? !ADDED_BY_OTHERS.test(added[at]) : at < ownCount);
-  const ours = dialect === ACKFLOW ? added.slice(0, -1) : [];
+  const ours = dialect === ACKFLOW ? added.slice(0, added.lastIndexOf(OWN_COUNT)) : [];
   return {
     fields,
     ownCount,

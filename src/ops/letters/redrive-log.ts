@@ -2,6 +2,7 @@
 // A config without Kafka has none, and needs none: a letter on a queue is removed when it is redriven.
 import type { RecordSet } from '../../../workflows/protocol';
 import { fromRecordSet } from '../../../workflows/record-set';
+import { ConfigError } from '../../core/errors';
 import { redriveLogTopic, usesKafka } from '../../core/topics';
 import { WireReader } from '../../core/wire';
 import { Scanner } from '../scan';
@@ -67,7 +68,13 @@ export class RedriveLog {
   async create(): Promise<void> {
     if (!usesKafka(this.session.config)) return;
     const config = { 'cleanup.policy': 'delete', 'retention.ms': '-1' };
-    return this.session.kafka.createTopic(this.topic, { partitions: 1, config });
+    const { kafka } = this.session;
+    const found = await kafka.describeTopic(this.topic);
+    if (!found) return kafka.createTopic(this.topic, { partitions: 1, config });
+    if (found.config && (found.config.compacted || found.config.retentionMs < Infinity))
+      throw new ConfigError([
+        `Topic "${this.topic}" would forget which letters were redriven. Set its retention.ms to -1 and its cleanup.policy to delete.`,
+      ]);
   }
 
   async catchUp(): Promise<void> {
@@ -83,8 +90,10 @@ export class RedriveLog {
 
   async write(entry: Claim | Settlement): Promise<void> {
     if (!usesKafka(this.session.config)) return;
+    // Keys of their own, so that compaction would keep both.
+    const key = Buffer.from('letters' in entry ? entry.claim : `${entry.claim}.settled`);
     const value = Buffer.from(JSON.stringify({ ackflow: FORMAT, ...entry }));
-    await this.session.kafka.publish(this.topic, [{ key: Buffer.from(entry.claim), value, headers: [], partition: 0 }]);
+    await this.session.kafka.publish(this.topic, [{ key, value, headers: [], partition: 0 }]);
   }
 
   close(): void {

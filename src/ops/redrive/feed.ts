@@ -56,7 +56,11 @@ async function walkStretch(
     }
   };
   const isFull = (): boolean => progress.redriven >= (order.limit ?? Infinity);
-  for (const part of partitions) if (!isFull() && !(await dealWith(part))) return;
+  for (const part of partitions) {
+    if (isFull()) break;
+    if (!(await dealWith(part))) return;
+    for (const candidate of part.candidates) if (candidate.hidesAnother) leave(progress, candidate, 'samePlace');
+  }
   progress.done = isLast || isFull();
 }
 

@@ -27,6 +27,10 @@ export interface Candidate extends RecordPlace {
   queues: readonly string[];
   /** Its letter could not be taken from its queue. */
   isGone?: boolean;
+  /** When its letter was written. */
+  letterTime: number;
+  /** An older letter is about another record at this offset. */
+  hidesAnother?: boolean;
   generation: number;
   hasFailedUndo: boolean;
 }
@@ -57,22 +61,23 @@ function candidateOf(letter: DeadLetter, previous?: Candidate): Candidate {
     // Whoever saw the old keys has since been told to undo, by us or by hand, and would take the same keys for a repeat.
     generation: (Number(details.generation) || 0) + Number(hasFailedUndo || details['undone-steps'] !== undefined),
     hasFailedUndo,
+    letterTime: letter.time,
   };
 }
 
 /** Sorts, and makes one candidate of a record's several letters. */
 function merged(candidates: Candidate[]): Candidate[] {
   const distinct: Candidate[] = [];
-  for (const candidate of candidates.sort(comparePlaces)) {
+  for (const candidate of candidates.sort((a, b) => comparePlaces(a, b) || b.letterTime - a.letterTime)) {
     const twin = distinct.at(-1);
     if (!twin || comparePlaces(twin, candidate) !== 0) distinct.push(candidate);
-    // Another record at a reused offset waits for the next redrive.
     else if (twin.timestamp === candidate.timestamp && twin.body.equals(candidate.body)) {
       twin.series = [...new Set([...twin.series, ...candidate.series])];
       twin.queues = [...twin.queues, ...candidate.queues];
       twin.generation = Math.max(twin.generation, candidate.generation);
       twin.hasFailedUndo ||= candidate.hasFailedUndo;
-    }
+      twin.hidesAnother ||= candidate.hidesAnother;
+    } else twin.hidesAnother = true;
   }
   return distinct;
 }
