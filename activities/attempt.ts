@@ -28,6 +28,8 @@ export interface Setting {
   /** On the workflow's clock. */
   now(): number;
   breakerWaitMs(step: Step): number;
+  /** False if the workflow has no room for an output of this size. */
+  reserve(bytes: number): boolean;
 }
 
 /** Turns an abort into an outcome, for a call that will not stop. */
@@ -179,9 +181,10 @@ export class Attempt implements Running, Call {
     this.cancelTimer?.();
     this.cancelTimer = () => undefined;
     this.isPastHandler = true;
-    this.abortReason = undefined;
     this.graceMs = graceMs;
     this.abandon = abandon;
+    if (this.abortReason === 'shutdown' || this.abortReason === 'cancelled') this.startGrace();
+    else this.abortReason = undefined;
   }
 
   outliveRound(): void {

@@ -1,5 +1,5 @@
 import type { Batch } from '../src/core/batch';
-import type { Link, Outcome } from '../workflows/protocol';
+import type { Link, Outcome, Task } from '../workflows/protocol';
 
 /** A handler call that is under way. */
 export interface Running {
@@ -37,6 +37,7 @@ export class Ledger {
   /** Once the link has lost more rounds than this, another worker may have run the record's key since. */
   readonly standsUntil: Int32Array;
   finished = 0;
+  private newestRequestAt = 0;
 
   constructor(
     readonly workflowId: string,
@@ -55,6 +56,15 @@ export class Ledger {
 
   get bytes(): number {
     return this.batch.bytes + 64 * this.batch.count + 2048;
+  }
+
+  /** A round that is newer than all before it, and yet behind them, comes from a workflow that somebody has reset. */
+  rewindTo(requestedAt: number, tasks: readonly (Task | undefined)[]): void {
+    if (requestedAt <= this.newestRequestAt) return;
+    this.newestRequestAt = requestedAt;
+    tasks.forEach((task, record) => {
+      if (task && this.turns[record] > task.turn) this.turns[record] = -1;
+    });
   }
 
   enter(record: number, turn: number, outcome: Outcome, startedAt: number, endedAt: number, results?: string): void {

@@ -13,6 +13,7 @@ import { condemn, interrupt, postpone, success } from './policy';
 import type { Step } from './runner';
 
 const MAX_STORED_BYTES = 192 * 1024;
+const STANDING_BYTES = 150;
 
 function publish(attempt: Attempt, value: Buffer | null): Promise<void> {
   const { runner, ledger } = attempt.setting;
@@ -33,7 +34,9 @@ export async function publishResult(attempt: Attempt, step: Step, result: unknow
     const error = Object.assign(namedError('ResultError', 'the result cannot be published'), { cause });
     return condemn(attempt, 'producing', 'permanent', error, notes);
   }
-  const isStorable = (value?.length ?? 0) <= MAX_STORED_BYTES;
+  const bytes = value?.length ?? 0;
+  const mayStore = (): boolean =>
+    bytes <= MAX_STORED_BYTES && attempt.setting.reserve((4 * bytes) / 3 + STANDING_BYTES);
   const stored = (error: unknown): Outcome => ({
     result: 'succeeded',
     step: step.name,
@@ -46,7 +49,7 @@ export async function publishResult(attempt: Attempt, step: Step, result: unknow
     },
     waitMs: delayAfter(PATIENT_RETRY, 1, attempt.setting.luck),
   });
-  const putOff = (): Outcome => (isStorable ? stored(attempt.abortError) : interrupt(attempt));
+  const putOff = (): Outcome => (mayStore() ? stored(attempt.abortError) : interrupt(attempt));
   // Another worker may have published later results of its key by now.
   if (attempt.abortReason === 'cutOff') return putOff();
   attempt.unlimit(ABORT_GRACE_MS, putOff);
@@ -56,8 +59,8 @@ export async function publishResult(attempt: Attempt, step: Step, result: unknow
       return handled;
     } catch (error) {
       if (isPermanent(error)) return condemn(attempt, 'producing', 'permanent', error, notes);
-      if (isStorable) return stored(error);
-      // Too large for Temporal, so it waits here, in memory.
+      if (mayStore()) return stored(error);
+      // Temporal has no room for it, so it waits here, in memory.
       await pause(delayAfter(PATIENT_RETRY, tries), attempt.signal);
       if (attempt.abortReason) return interrupt(attempt);
     }

@@ -20,6 +20,7 @@ import type { Floor } from './floor';
 import type { Gate, Taker } from './gate';
 import { handle, preempt, turnAway } from './handle';
 import type { Ledger } from './ledger';
+import type { Notes } from './notes';
 import { publishStored } from './output';
 import { postpone } from './policy';
 import { Predecessors } from './predecessors';
@@ -60,6 +61,8 @@ export class Round implements Setting, Taker {
   private taken = 0;
   private running = 0;
   private resultBytes = 0;
+  private reservedBytes = 0;
+  private lastVerdict?: string;
   /** The end of its patience, and from the first attempt on, of its slice. */
   private stopsAt = 0;
   private timer?: NodeJS.Timeout;
@@ -96,6 +99,12 @@ export class Round implements Setting, Taker {
     return this.breakerWaits.get(step)!;
   }
 
+  reserve(bytes: number): boolean {
+    if (this.reservedBytes + bytes > this.request.room) return false;
+    this.reservedBytes += bytes;
+    return true;
+  }
+
   run(patienceMs: number): Promise<Report> {
     // Temporal has given up on any round that still has these records.
     for (const other of this.floor.rounds) {
@@ -103,6 +112,7 @@ export class Round implements Setting, Taker {
         other.report();
     }
     this.floor.rounds.add(this);
+    this.ledger.rewindTo(this.request.now, this.tasks);
     this.stopsAt = performance.now() + patienceMs;
     return new Promise((resolve) => {
       this.resolve = resolve;
@@ -266,6 +276,7 @@ export class Round implements Setting, Taker {
 
   private readonly attemptEnded = (attempt: Attempt, outcome: Outcome): void => {
     this.ledger.enter(attempt.index, attempt.turn, outcome, attempt.startedAt, performance.now(), attempt.newResults);
+    if (outcome.result === 'failed') this.weigh(outcome);
     this.floor.ended(attempt);
     attempt.onFinish(attempt.index, outcome);
     this.gate.release();
@@ -279,8 +290,19 @@ export class Round implements Setting, Taker {
     this.proceed();
   };
 
+  /** Records with one verdict share it in the workflow. */
+  private weigh({ next }: Outcome): void {
+    const { message, stack = '' } = (next?.notes as Notes | undefined)?.verdict?.error ?? {};
+    if (message !== undefined && message !== this.lastVerdict) this.resultBytes += message.length + stack.length;
+    this.lastVerdict = message;
+  }
+
   private mayStart(now: number): boolean {
-    return now < this.stopsAt && this.resultBytes < STATE_BYTES && !(this.stage === 'handle' && this.runner.isPaused);
+    return (
+      now < this.stopsAt &&
+      this.resultBytes + this.reservedBytes < STATE_BYTES &&
+      !(this.stage === 'handle' && this.runner.isPaused)
+    );
   }
 
   /** What has been done is reported as soon as nothing runs, even if other records still wait for their keys. */

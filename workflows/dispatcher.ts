@@ -3,6 +3,7 @@ import { abortHandlers, awaitHandlers, runRound, type Answer } from './calls';
 import {
   BATCH_KEPT_MS,
   MAX_PATIENCE_MS,
+  STATE_BYTES,
   type ErrorInfo,
   type Link,
   type Progress,
@@ -122,6 +123,7 @@ export class Dispatcher {
     this.justLost = false;
     this.roundsOut++;
     if (local) this.local = 'running';
+    const room = 3 * STATE_BYTES - this.schedule.standings.size;
     const hasWaited = this.emptyRounds > 0;
     const request = {
       batchId: link.batchId,
@@ -129,6 +131,7 @@ export class Dispatcher {
       since,
       patienceMs,
       hasWaited,
+      room,
       suspect,
       alone,
       afterLoss,
@@ -144,6 +147,7 @@ export class Dispatcher {
     if ('report' in answer) {
       this.refusal.times = 0;
       this.emptyRounds = answer.report.attempts.length > 0 || answer.report.running ? 0 : this.emptyRounds + 1;
+      if (suspect && this.emptyRounds > 0 && !answer.report.busy) this.schedule.stopSplitting(records);
     } else if ('declined' in answer && local) {
       this.everLost = true;
     } else if ('declined' in answer) {

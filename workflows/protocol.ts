@@ -158,6 +158,8 @@ export interface RoundRequest {
   patienceMs: number;
   /** A worker was lost with some of these records. The round heartbeats `begun` before it calls a handler. */
   suspect: boolean;
+  /** How many more bytes of unpublished output the workflow can carry. */
+  room: number;
   /** The round before it ran nothing. */
   hasWaited: boolean;
   /** Run with nothing else in the process, so that a crash has one suspect. */

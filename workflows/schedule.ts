@@ -48,6 +48,8 @@ export class Schedule {
   take(now: number): Round | undefined {
     const { standings } = this;
     const admitsUntried = !this.isStopped && standings.size < STATE_BYTES;
+    // Outputs and verdicts pile up while they cannot be written, until the run is too large to continue as new.
+    const admitsHandlers = this.bytesPastHandlers < 2 * STATE_BYTES;
     const suspectsAreOut = [...standings.group()].some(
       ([{ company }, alike]) => company && alike.some((record) => this.out[record]),
     );
@@ -59,9 +61,11 @@ export class Schedule {
     for (const record of standings.unfinished) {
       const standing = standings.of(record);
       const lane = laneOf(this.keys[record], this.ordering, standing.task);
-      if (closedLanes.has(lane)) continue;
+      const { progress, cancelled } = standing.task;
+      // One that is cancelled untried will call nothing, so it need not wait for its key.
+      if (closedLanes.has(lane) && (progress || !cancelled)) continue;
       const isDue = !this.out[record] && !standing.hold && (standing.due ?? 0) <= now;
-      const isAdmitted = admitsUntried || standing.task.progress || standing.task.cancelled;
+      const isAdmitted = cancelled || (progress ? admitsHandlers || progress.stage !== 'handle' : admitsUntried);
       const fits = !first || (stageOf(standing) === stageOf(first) && standing.company === first.company);
       if (!isDue || !isAdmitted || !fits || (standing.company && suspectsAreOut)) {
         if (lane !== UNORDERED) closedLanes.add(lane);
@@ -135,6 +139,11 @@ export class Schedule {
     });
   }
 
+  /** A suspect that only waits for its key would otherwise be chosen again and again, ahead of the other suspects. */
+  stopSplitting(records: readonly number[]): void {
+    this.standings.edit(records, (standing) => ({ ...standing, company: undefined }));
+  }
+
   obey(signal: SignalName, records: readonly number[] = this.standings.unfinished): void {
     this.standings.edit(records, (standing) => {
       if (signal === 'retry') return { ...standing, due: undefined };
@@ -155,6 +164,11 @@ export class Schedule {
 
   count(test: (standing: Standing) => unknown): number {
     return [...this.standings.group()].reduce((sum, [standing, alike]) => sum + (test(standing) ? alike.length : 0), 0);
+  }
+
+  private get bytesPastHandlers(): number {
+    const later = [...this.standings.group().keys()].filter((standing) => stageOf(standing) !== 'handle');
+    return later.reduce((sum, standing) => sum + this.standings.sizeOf(standing), 0);
   }
 
   get cancelledWhileOut(): number[] {

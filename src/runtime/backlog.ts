@@ -35,6 +35,8 @@ export interface Cut {
   nextOffset: number;
 }
 
+const usualLimitOf = ({ count }: Batch): number => (count > 1 ? MAX_PACKED_BYTES : MAX_PACKED_RECORD_BYTES);
+
 /** Records that have been fetched and not yet handed over, and the cutting of them into batches that Temporal takes. */
 export class Backlog {
   count = 0;
@@ -111,7 +113,7 @@ export class Backlog {
       const nextOffset = batch.count === this.count ? this.end : batch.offsets[batch.count - 1] + 1;
       if (batch.bytes > MAX_RECORD_BYTES) return { batch, nextOffset };
       const packed = await batch.pack();
-      const limit = (batch.count > 1 ? MAX_PACKED_BYTES : MAX_PACKED_RECORD_BYTES) * this.limits.packedShare;
+      const limit = usualLimitOf(batch) * this.limits.packedShare;
       // A small batch compresses badly, and says little about a large one.
       if (packed.length > limit / 8) this.ratio = packed.length / batch.bytes;
       if (packed.length <= limit) return { batch, packed, nextOffset };
@@ -151,8 +153,15 @@ export class Backlog {
 }
 
 /** For a start that failed. If the batch was too large for this server, later cuts are smaller. */
-export function shrinkOrThrow(error: unknown, limits: Limits, logger: Logger): void {
-  if (!/blob data size exceeds/i.test(reasonOf(error)) || limits.packedShare <= SMALLEST_PACKED_SHARE) throw error;
-  limits.packedShare *= 0.75;
+export function shrinkOrThrow(
+  error: unknown,
+  batch: Batch,
+  packed: Uint8Array,
+  { limits, logger }: { limits: Limits; logger: Logger },
+): void {
+  // From the refused size, so that partitions refused together shrink it once.
+  const share = (0.75 * packed.length) / usualLimitOf(batch);
+  if (!/blob data size exceeds/i.test(reasonOf(error)) || share < SMALLEST_PACKED_SHARE) throw error;
+  limits.packedShare = Math.min(limits.packedShare, share);
   logger.warn({}, "Temporal's limit on a payload is below its default of 2 MiB, so batches will be smaller");
 }

@@ -185,7 +185,7 @@ export class HandOff {
           this.turns.passTo(link, batch.bytes);
         }
       } catch (error) {
-        return shrinkOrThrow(error, this.services.limits, this.ownership.logger);
+        return shrinkOrThrow(error, batch, packed, this.services);
       }
     } else {
       await this.lastResort.refuseOversize(batch);

@@ -131,7 +131,7 @@ export class QueueHandOff {
       this.extendedAt = performance.now();
       return link !== undefined;
     } catch (error) {
-      shrinkOrThrow(error, services.limits, services.logger);
+      shrinkOrThrow(error, batch, packed, services);
       return false;
     }
   }

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { route } from 'ackflow';
 import { createTopic, produce, readAll, withAdmin } from '../support/kafka';
 import { fail, headersOf, valuesOf } from '../support/kit';
@@ -113,4 +114,29 @@ scenario('a deploy may change the retry policy and add later steps while records
   );
   await until(() => rig.operate((operations) => operations.retry({ all: true })));
   expect([await until(() => seen), calls]).toEqual([{ charge: 'charge', ship: 4 }, ['charge', 'ship']]);
+});
+
+scenario('outputs that cannot be published never outgrow what a workflow can hand to its next run', async (rig) => {
+  const output = `${rig.topic}-out`;
+  const records = Array.from({ length: 100 }, (_, at) => `${at}`);
+  let calls = 0;
+  await Promise.all([createTopic(output), rig.send(...records)]);
+  let mayEnd = false;
+  const large = async () => (calls++, await until(() => mayEnd), randomBytes(20_000));
+  await rig.start(route({ topic: rig.topic, output, batch: 100 }).handle(large));
+  await until(() => calls === 100);
+  await withAdmin((admin) => admin.deleteTopics({ topics: [output] }));
+  mayEnd = true;
+  const { fields } = await until(() => rig.logged('Cannot publish the output yet')[0]);
+  const workflow = rig.client.workflow.getHandle((fields as { workflowId: string }).workflowId);
+  const { runId } = await workflow.describe();
+  // Each retry adds the outputs to the history, which soon calls for a new run.
+  await until(async () => {
+    await workflow.signal('retry');
+    await sleep(500);
+    return (await workflow.describe()).runId !== runId;
+  });
+  await createTopic(output);
+  await rig.read(output, 100);
+  expect(calls).toBe(100);
 });

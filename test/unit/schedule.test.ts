@@ -180,3 +180,26 @@ test('whatever fails, is lost or continues as new: each record finishes once, ne
   });
   fc.assert(property, { seed: 3, numRuns: 150 });
 });
+
+test('a cancelled record does not wait for its key, and those behind it still do', () => {
+  const schedule = new Schedule(Int32Array.of(7, 7, 7), 'key');
+  report(schedule, schedule.take(0), 0, failed(0, 1000));
+  schedule.obey('cancel', [1]);
+  expect(schedule.take(0).records).toEqual([1]);
+});
+
+test('a suspect that only waits lets the other suspects run', () => {
+  const schedule = new Schedule(Int32Array.of(1, 2, 3), 'key');
+  for (let losses = 0; losses < 2; losses++) schedule.lose([0, 1, 2], false);
+  schedule.stopSplitting([0]);
+  expect([schedule.take(0).records, schedule.take(0).records]).toEqual([[0], [1]]);
+});
+
+test('no handler is retried while unwritten dead letters fill the workflow', () => {
+  const schedule = new Schedule(Int32Array.of(1, 2), 'key');
+  const next = { stage: 'deadLetter', attempt: 1, notes: { verdict: 'x'.repeat(2 * STATE_BYTES) } };
+  report(schedule, schedule.take(0), 0, failed(0, 0), failed(1, 1000, { next }));
+  expect(schedule.take(999)).toBeUndefined();
+  report(schedule, schedule.take(1000), 1000, handled(1));
+  expect(schedule.take(1000).records).toEqual([0]);
+});
