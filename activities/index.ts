@@ -10,6 +10,7 @@ import {
   ATTEMPT_FAILED,
   SILENCE_MS,
   STAGES,
+  WAIT_ACTIVITY,
   WATCH_ACTIVITY,
   type LastWords,
   type Link,
@@ -38,9 +39,10 @@ const nothing = (declined?: string): Report => ({ startedAt: new Date().toISOStr
 /** The activities of one worker process, and the state that they share. */
 export class Activities {
   /** For the group's task queue. */
-  readonly shared = Object.fromEntries(
-    STAGES.map((stage) => [stage, (request: RoundRequest) => this.round(stage, request)]),
-  );
+  readonly shared = {
+    ...Object.fromEntries(STAGES.map((stage) => [stage, (request: RoundRequest) => this.round(stage, request)])),
+    [WAIT_ACTIVITY]: (ms: number) => pause(ms),
+  };
   /** For the task queue of this process alone. */
   readonly own = {
     [WATCH_ACTIVITY]: (request: WatchRequest) => this.watch(request),

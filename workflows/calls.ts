@@ -4,6 +4,7 @@ import {
   ApplicationFailure,
   scheduleActivity,
   scheduleLocalActivity,
+  sleep,
   TimeoutFailure,
 } from '@temporalio/workflow';
 import {
@@ -11,6 +12,7 @@ import {
   ATTEMPT_FAILED,
   ROUND_ALLOWANCE_MS,
   SILENCE_MS,
+  WAIT_ACTIVITY,
   WATCH_ACTIVITY,
   type LastWords,
   type Report,
@@ -59,6 +61,12 @@ export function awaitHandlers(taskQueue: string, request: WatchRequest, summary:
   return answerOf(
     scheduleActivity<StoredReport>(WATCH_ACTIVITY, [request], { taskQueue, retry, summary, ...timeouts }),
   );
+}
+
+/** Temporal's timers fire no sooner than after about a second, so a shorter wait is a worker's. */
+export async function waitBriefly(ms: number, summary: string): Promise<void> {
+  const options = { retry, summary, startToCloseTimeout: ms + 2000 };
+  await scheduleActivity(WAIT_ACTIVITY, [ms], options).catch(() => sleep(ms, { summary }));
 }
 
 export async function abortHandlers(taskQueue: string, request: WatchRequest): Promise<void> {

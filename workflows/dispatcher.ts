@@ -1,5 +1,5 @@
 import { sleep } from '@temporalio/workflow';
-import { abortHandlers, awaitHandlers, runRound, type Answer } from './calls';
+import { abortHandlers, awaitHandlers, runRound, waitBriefly, type Answer } from './calls';
 import {
   BATCH_KEPT_MS,
   MAX_PATIENCE_MS,
@@ -15,6 +15,7 @@ import type { Round, Schedule } from './schedule';
 import { asSummary, duration, plural, roundSummary, waitSummary } from './summaries';
 
 const MAX_ROUNDS_AT_ONCE = 8;
+const BRIEF_WAIT_MS = 800;
 const LOCAL_PATIENCE_MS = 500;
 /** Large rounds run one after another, so they may have to queue. */
 const LARGE_ROUND = { records: 1000, patienceMs: 1500 };
@@ -108,6 +109,10 @@ export class Dispatcher {
     this.hasNews = true;
   }
 
+  private get isLone(): boolean {
+    return this.link.firstOffset === this.link.lastOffset;
+  }
+
   private get now(): number {
     return Math.max(Date.now(), this.lastTimer);
   }
@@ -168,7 +173,7 @@ export class Dispatcher {
     // If a timer fires during a task that ends the run, Temporal fails the task, and drops the local round's report.
     if (this.timers.size > 0 && records.length === this.schedule.standings.unfinished.length) return false;
     // Only an ordinary activity looks failed on the UI's timeline, and a record on its own is the one that people read.
-    if (this.link.firstOffset === this.link.lastOffset && work[0].task.progress) return false;
+    if (this.isLone && work[0].task.progress) return false;
     // A local round that kills its worker leaves no trace, so a suspect never gets one.
     return !this.isSuspect(records) && this.now - this.lastRoundAt < BATCH_KEPT_MS / 2;
   }
@@ -198,7 +203,10 @@ export class Dispatcher {
   private wakeAt(due: number, summary: string): void {
     if ([...this.timers].some((pending) => pending <= due)) return;
     this.timers.add(due);
-    void sleep(due - this.now, { summary }).then(() => {
+    const ms = due - this.now;
+    // A record on its own keeps its timers, which read better in the UI.
+    const isBrief = ms < BRIEF_WAIT_MS && !this.isLone && !this.link.skipsTime;
+    void (isBrief ? waitBriefly(ms, summary) : sleep(ms, { summary })).then(() => {
       this.timers.delete(due);
       this.lastTimer = Math.max(this.lastTimer, due);
       this.heardFromServer();

@@ -4,6 +4,7 @@
 export const DELIVERY_WORKFLOW = 'ackflowDelivery';
 export const WATCH_ACTIVITY = 'awaitHandlers';
 export const ABORT_ACTIVITY = 'abortHandlers';
+export const WAIT_ACTIVITY = 'briefWait';
 /** The failure type of a round in which an attempt failed. Its first detail is the round's report. */
 export const ATTEMPT_FAILED = 'AttemptFailed';
 /** The failure type of a workflow that finished every record, some as dead letters. */
@@ -43,6 +44,8 @@ export interface Link {
   batchId: string;
   /** The starting process runs a worker too, and holds the batch in memory. */
   eager: boolean;
+  /** It runs on the test kit's server, whose timers are exact. */
+  skipsTime?: boolean;
   /** Set on a link that runs dead letters again, and consumes no offsets. */
   redrive?: Redrive;
 }

@@ -63,7 +63,14 @@ export class KitDelivery extends Recording implements Delivery, Occupant {
       throw new RangeError('These records do not fit one workflow, even compressed. Deliver fewer at a time.');
     const offsets = { firstOffset: '0', lastOffset: `${batch.count - 1}` };
     const place = { topic, partition: 0, ...offsets, after: [] };
-    const link: Link = { format: 1, ...place, ordering: route.ordering, batchId: randomUUID(), eager: true };
+    const link: Link = {
+      format: 1,
+      ...place,
+      ordering: route.ordering,
+      batchId: randomUUID(),
+      eager: true,
+      skipsTime: true,
+    };
     this.activities.prime(workflowId, link, batch);
     this.since = await stage.now();
     this.clockShiftMs = -Date.now();

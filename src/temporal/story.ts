@@ -6,6 +6,7 @@ import type { Carried } from '../../workflows/delivery';
 import {
   ATTEMPT_FAILED,
   STAGES,
+  WAIT_ACTIVITY,
   type Link,
   type Report,
   type RoundRequest,
@@ -132,7 +133,7 @@ async function happeningsIn(
       };
       await addReport(facts.activity_type, marker.details!.result?.payloads ?? reportPayloadsOf(marker.failure));
     }
-    if (timedOut) {
+    if (timedOut && scheduling(timedOut.scheduledEventId)?.activityType?.name !== WAIT_ACTIVITY) {
       const [request] = (await decode(scheduling(timedOut.scheduledEventId)?.input?.payloads)) as [
         RoundRequest | WatchRequest,
       ];

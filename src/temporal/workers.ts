@@ -1,4 +1,5 @@
 import { Worker, type WorkerOptions } from '@temporalio/worker';
+import { ConfigError } from '../core/errors';
 import { bundleWorkflows } from './bundle';
 
 /** Rounds mostly wait, and each route has its own limit on handlers, so slots must never be the limit. */
@@ -28,6 +29,9 @@ export async function startWorkers({
   extra = {},
   ...common
 }: WorkerSetup): Promise<Workers> {
+  const taken = Object.keys(extra.activities ?? {}).filter((name) => Object.hasOwn(activities.shared, name));
+  if (taken.length > 0)
+    throw new ConfigError(taken.map((name) => `temporal.worker.activities has "${name}", as ackflow does. Rename it.`));
   const options = { ...common, maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS, shutdownForceTime: '10s' } as const;
   const { payloadConverterPath, failureConverterPath } = common.dataConverter ?? {};
   const { workflowsPath, interceptors } = extra;

@@ -140,3 +140,15 @@ scenario('outputs that cannot be published never outgrow what a workflow can han
   await rig.read(output, 100);
   expect(calls).toBe(100);
 });
+
+scenario("a batch's short backoff is kept in full, without a timer that the server would stretch", async (rig) => {
+  const times: number[] = [];
+  await rig.send('1', '2');
+  const flaky = (value: unknown) => value === 1 && times.push(performance.now()) === 1 && fail();
+  await rig.start(route({ topic: rig.topic, batch: 2, retry: { delays: ['300ms'] } }).handle(flaky));
+  await until(() => times.length === 2);
+  const { workflowId } = rig.logged('it will be retried')[0].fields as { workflowId: string };
+  const { events } = await rig.client.workflow.getHandle(workflowId).fetchHistory();
+  expect(events!.map((event) => event.activityTaskScheduledEventAttributes?.activityType?.name)).toContain('briefWait');
+  expect(times[1] - times[0]).toBeGreaterThan(295);
+});

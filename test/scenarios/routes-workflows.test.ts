@@ -79,3 +79,8 @@ scenario("a redrive starts the user's workflow anew", async (rig) => {
   await rig.read(rig.deadLetterTopic, 2);
   expect(rig.notes).toEqual(['0 refuse 1', '0 refuse 1']);
 });
+
+scenario("a user's activity is refused, not replaced, if it has the name of one of ackflow's", async (rig) => {
+  const worker = { activities: { release: () => Promise.resolve() } };
+  await expect(rig.start(ownWorkflow(rig), { temporal: { worker } })).rejects.toThrow('"release", as ackflow does');
+});
