@@ -96,7 +96,7 @@ export class Activities {
       await withDeadline(client, () => client.activity.heartbeat(taskToken));
       // Or no worker was running, and its workflow has yet to hear of a cancellation.
       const { raw } = await withDeadline(client, () => client.workflow.getHandle(workflowId, runId).describe());
-      if (stage === 'handle' && raw.pendingWorkflowTask) return nothing();
+      if (stage === 'handle' && raw.pendingWorkflowTask) return { ...nothing(), busy: true };
       request = { ...request, hasWaited: true };
     }
     let ledger = this.ledgers.get(request.batchId);

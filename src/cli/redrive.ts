@@ -56,19 +56,20 @@ async function follow(running: RunningRedrive, total?: number): Promise<RedriveR
 export async function redrive(
   options: CommonOptions & Confirmable & RedriveOptions & { dryRun?: boolean; detach?: boolean },
 ): Promise<void> {
+  const wishes = { ...options, now: Date.now() };
   const session = await fullSession(options);
   const { group } = session.config;
   const report = (result: RedriveResult, verb: string): Promise<void> =>
     options.json
       ? print(toJson(result))
       : print(`${verb} ${counted(result.redriven, 'record')}.`, ...leftLines(result));
-  const plan = options.dryRun || process.stderr.isTTY ? await planRedrive(session, options) : undefined;
+  const plan = options.dryRun || process.stderr.isTTY ? await planRedrive(session, wishes) : undefined;
   if (options.dryRun || plan?.redriven === 0) return report(plan!, options.dryRun ? 'Would redrive' : 'Redrove');
   if (plan && wouldAsk(options)) {
     for (const line of leftLines(plan)) tell(line);
     await confirm(options, `Run ${counted(plan.redriven, 'record')} again, for group ${group}?`);
   }
-  const running = await startRedrive(session, options);
+  const running = await startRedrive(session, wishes);
   const { workflowId, by, joined } = running;
   if (options.detach) return print(options.json ? toJson({ workflowId, by, joined }) : safe(workflowId));
   tell(joined ? `Following ${workflowId}, which ${safe(by)} started.` : `Started ${workflowId}.`);

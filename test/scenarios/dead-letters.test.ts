@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Message } from '../../src/core/record';
 import { connectKafka } from '../../src/kafka/client';
-import { createTopic, produce, readAll, silent, withAdmin } from '../support/kafka';
+import { createTopic, produce, readAll, silent, deleteTopic, withAdmin } from '../support/kafka';
 import { digestOf } from '../support/rig/ledger';
 import { ascending, type Rig } from '../support/rig/rig';
 import { scenario } from '../support/rig/scenario';
@@ -146,7 +146,7 @@ scenario(
     const ids = (await rig.deadLetters()).map(({ header, source }) => [source.partition, header('ackflow-id')]);
     expect(ids).toEqual(Array(2).fill([11, idempotencyKey]));
 
-    await withAdmin((admin) => admin.deleteTopics({ topics: [rig.deadLetterTopic] }));
+    await deleteTopic(rig.deadLetterTopic);
     await rig.send([{ partition: 11, permanent: true }]);
     await rig.settled();
     expect(await rig.verdicts()).toEqual(['1 permanent']);

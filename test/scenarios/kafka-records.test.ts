@@ -10,6 +10,7 @@ import {
   readPartition,
   recordsOf,
   silent,
+  deleteTopic,
   withAdmin,
   withProducer,
 } from '../support/kafka';
@@ -204,7 +205,7 @@ describe('reading', () => {
     await reader.wait(never, 60_000);
     reader.take();
 
-    await withAdmin((admin) => admin.deleteTopics({ topics: [topic] }));
+    await deleteTopic(topic);
     // False until the old one is quite gone.
     await withAdmin((admin) => until(() => admin.createTopics({ topics: [{ topic }], waitForLeaders: false })));
     await kafka.publish(topic, [text('new'), text('newer')]);

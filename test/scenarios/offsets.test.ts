@@ -1,5 +1,5 @@
 // De-duplication must swallow nothing but redeliveries.
-import { withAdmin } from '../support/kafka';
+import { deleteTopic, withAdmin } from '../support/kafka';
 import { ascending, range } from '../support/rig/rig';
 import { scenario } from '../support/rig/scenario';
 import { unique } from '../support/servers';
@@ -10,7 +10,7 @@ scenario('a topic that is recreated under a running consumer is processed from i
   rig.run();
   await rig.send(orders(10, 'old'));
   await rig.settled();
-  await withAdmin((admin) => admin.deleteTopics({ topics: [rig.topic] }));
+  await deleteTopic(rig.topic);
   await rig.createTopic();
   await rig.send(orders(15, 'new'));
   await rig.seen('done', {}, 25);

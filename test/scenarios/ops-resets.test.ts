@@ -1,6 +1,6 @@
 // What ackflow and its tools do after somebody has changed offsets, topics or workflows under them.
 import { PermanentError, route, start } from 'ackflow';
-import { createTopic, withAdmin } from '../support/kafka';
+import { createTopic, deleteTopic, withAdmin } from '../support/kafka';
 import { fail } from '../support/kit';
 import { scenario, type Rig } from '../support/kit-rig';
 import { until } from '../support/wait';
@@ -91,7 +91,7 @@ scenario('of two letters at one offset of a recreated topic, the newer runs and 
   await rig.start(route({ topic: rig.topic }).handle(refuse));
   await rig.read(rig.deadLetterTopic, 1);
   await rig.app!.stop();
-  await withAdmin((admin) => admin.deleteTopics({ topics: [rig.topic] }));
+  await deleteTopic(rig.topic);
   await createTopic(rig.topic);
   await rig.send('"new"');
   await rig.start(route({ topic: rig.topic }).handle(refuse));

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { PermanentError, route } from 'ackflow';
-import { createTopic, readAll, withAdmin } from '../support/kafka';
+import { createTopic, readAll, deleteTopic } from '../support/kafka';
 import { fail, headersOf, untilAborted } from '../support/kit';
 import { scenario, type Rig } from '../support/kit-rig';
 import { until } from '../support/wait';
@@ -106,7 +106,7 @@ scenario('a record whose output cannot be published can be cancelled, and is und
   await rig.start(
     route({ topic: rig.topic, output }).step('charge', () => 'c-1', { undo: (_, { result }) => undone.push(result) }),
   );
-  await withAdmin((admin) => admin.deleteTopics({ topics: [output] }));
+  await deleteTopic(output);
   await rig.send('1');
   await until(() => rig.logged('Cannot publish the output yet').length);
   await until(async () =>

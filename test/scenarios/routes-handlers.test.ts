@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { route } from 'ackflow';
-import { createTopic, produce, readAll, withAdmin } from '../support/kafka';
+import { createTopic, produce, readAll, deleteTopic, withAdmin } from '../support/kafka';
 import { fail, headersOf, valuesOf } from '../support/kit';
 import { scenario } from '../support/kit-rig';
 import { until } from '../support/wait';
@@ -58,7 +58,7 @@ scenario('a failed publish waits, even through a deploy, without rerunning the h
     return value === 'huge' ? randomBytes(3_000_000) : value!.toUpperCase();
   });
   await rig.start(mapped);
-  await withAdmin((admin) => admin.deleteTopics({ topics: [output] }));
+  await deleteTopic(output);
   await until(async () => !(await withAdmin((admin) => admin.listTopics())).includes(output));
   await rig.send('k:first', 'k:huge', 'k:last');
   await until(() => rig.logged('Cannot publish the output yet').length);
@@ -125,7 +125,7 @@ scenario('outputs that cannot be published never outgrow what a workflow can han
   const large = async () => (calls++, await until(() => mayEnd), randomBytes(20_000));
   await rig.start(route({ topic: rig.topic, output, batch: 100 }).handle(large));
   await until(() => calls === 100);
-  await withAdmin((admin) => admin.deleteTopics({ topics: [output] }));
+  await deleteTopic(output);
   mayEnd = true;
   const { fields } = await until(() => rig.logged('Cannot publish the output yet')[0]);
   const workflow = rig.client.workflow.getHandle((fields as { workflowId: string }).workflowId);

@@ -74,6 +74,14 @@ export function createTopic(
   }, brokers);
 }
 
+/** The controller answers before the broker has dropped the topic. */
+export function deleteTopic(topic: string): Promise<void> {
+  return withAdmin(async (admin) => {
+    await admin.deleteTopics({ topics: [topic] });
+    await until(async () => !(await admin.listTopics()).includes(topic), { what: `topic ${topic} to go` });
+  });
+}
+
 /** Writes in order within a partition. Without `partition`, a key goes where Java's producer would put it. */
 export function produce(topic: string, messages: Message[], brokers = sharedBrokers): Promise<void> {
   return withProducer(async (producer) => {

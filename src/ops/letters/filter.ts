@@ -18,16 +18,16 @@ export interface LetterFilter {
   offsets?: { first: number; last: number };
 }
 
-export function instantOf(time: LetterFilter['since']): number | undefined {
+export function instantOf(time: LetterFilter['since'], now = Date.now()): number | undefined {
   if (typeof time !== 'string') return time;
   const ago = parseDuration(time);
   if (ago === undefined) throw new ConfigError(["since and until must be a number, or a time ago such as '2h'."]);
-  return Date.now() - ago;
+  return now - ago;
 }
 
 export function matcher(filter: LetterFilter): (letter: DeadLetter) => boolean {
   const { topic, partition, offsets } = filter;
-  const [since = -Infinity, until = Infinity] = [filter.since, filter.until].map(instantOf);
+  const [since = -Infinity, until = Infinity] = [filter.since, filter.until].map((time) => instantOf(time));
   const key = filter.key === undefined ? undefined : Buffer.from(filter.key);
   const text = filter.error?.toLowerCase();
   return ({ time, origin, record, error, details }) =>

@@ -57,7 +57,7 @@ async function orderOf(session: Session, options: RedriveOptions): Promise<Redri
   if (!Number.isSafeInteger(limit) || limit < 1) throw new ConfigError(['limit must be a whole number from 1.']);
   if (!(rate > 0 && rate < Infinity)) throw new ConfigError(['rate must be a number above 0.']);
   const shelves = await shelvesOf(session, options);
-  const [since, until] = [options.since, options.until].map(instantOf);
+  const [since, until] = [options.since, options.until].map((time) => instantOf(time, options.now));
   return { ...wishesOf(options), since, until, format: 1, id: randomBytes(5).toString('hex'), by, shelves };
 }
 

@@ -13,6 +13,8 @@ export interface RedriveOptions extends LetterSource, LetterFilter {
   superseded?: boolean;
   /** Run a saga although one of its undos failed. */
   failedUndos?: boolean;
+  /** What a time ago counts from, so that a plan and its redrive mean the same letters. */
+  now?: number;
   /** Who is recorded as having run it. `user@host`, by default. */
   by?: string;
 }
