@@ -12,8 +12,9 @@ import {
   type Task,
 } from '../workflows/protocol';
 import { duration, plural } from '../workflows/summaries';
-import type { Call, Company } from './call';
+import type { Call, SharedCall } from './call';
 import { ABORT_GRACE_MS, type AbortReason, type Ledger, type Running } from './ledger';
+import type { Load } from './load';
 import { notesOf, type Notes } from './notes';
 import type { Runner, Step } from './runner';
 
@@ -23,13 +24,12 @@ export interface Setting {
   readonly ledger: Ledger;
   readonly request: RoundRequest;
   readonly results: ReadonlyMap<number, Results>;
+  readonly load: Load;
   /** One draw for the whole round, so that its failures come back together. */
   readonly luck: number;
   /** On the workflow's clock. */
   now(): number;
   breakerWaitMs(step: Step): number;
-  /** False if the workflow has no room for an output of this size. */
-  reserve(bytes: number): boolean;
 }
 
 /** Turns an abort into an outcome, for a call that will not stop. */
@@ -45,7 +45,7 @@ export class Attempt implements Running, Call {
   passedFilter = false;
   /** The record's results with this step's, as JSON. */
   newResults?: string;
-  company?: Company;
+  shared?: SharedCall;
   private controller?: AbortController;
   private timeoutMs = Infinity;
   private abandon?: Abandon;
@@ -203,9 +203,9 @@ export class Attempt implements Running, Call {
     // A call that ignores a mere loss of contact may still finish, and its outcome still count.
     if (reason === 'cutOff') return;
     this.cancelTimer?.();
-    const { company } = this;
-    if (!company) this.startGrace();
-    else if (++company.stopped === company.members.length) for (const member of company.members) member.startGrace();
+    const { shared } = this;
+    if (!shared) this.startGrace();
+    else if (++shared.stopped === shared.members.length) for (const member of shared.members) member.startGrace();
   }
 
   startGrace(): void {

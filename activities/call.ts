@@ -10,13 +10,13 @@ export interface Call {
   readonly task: Task;
   readonly signal: AbortSignal;
   readonly abortReason?: AbortReason;
-  company?: Company;
+  shared?: SharedCall;
   /** From now, the call has only its grace. */
   startGrace(): void;
 }
 
 /** Records in one call of a batch handler. None can go on without that call until all have been told to stop. */
-export interface Company {
+export interface SharedCall {
   readonly members: Call[];
   stopped: number;
 }

@@ -1,7 +1,7 @@
 import { namedError } from '../src/core/errors';
 import type { BatchHandler, BatchItem, HandlerContext } from '../src/core/handlers';
 import type { Logger } from '../src/core/logger';
-import type { Call, Company } from './call';
+import type { Call, SharedCall } from './call';
 
 class Item implements BatchItem<unknown> {
   readonly #context: HandlerContext;
@@ -86,8 +86,8 @@ export class Collector {
 
   private async call(records: Waiting[]): Promise<void> {
     this.calls++;
-    const company: Company = { members: records.map(({ call }) => call), stopped: 0 };
-    for (const call of company.members) call.company = company;
+    const shared: SharedCall = { members: records.map(({ call }) => call), stopped: 0 };
+    for (const call of shared.members) call.shared = shared;
     try {
       let signal: AbortSignal | undefined;
       const outcomes: unknown = await this.handler(

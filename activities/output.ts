@@ -36,7 +36,7 @@ export async function publishResult(attempt: Attempt, step: Step, result: unknow
   }
   const bytes = value?.length ?? 0;
   const mayStore = (): boolean =>
-    bytes <= MAX_STORED_BYTES && attempt.setting.reserve((4 * bytes) / 3 + STANDING_BYTES);
+    bytes <= MAX_STORED_BYTES && attempt.setting.load.addOutput((4 * bytes) / 3 + STANDING_BYTES);
   const stored = (error: unknown): Outcome => ({
     result: 'succeeded',
     step: step.name,

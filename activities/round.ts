@@ -2,7 +2,6 @@ import { laneOf, UNORDERED } from '../workflows/keys';
 import {
   ROUND_ALLOWANCE_MS,
   SLICE_MS,
-  STATE_BYTES,
   STRAGGLER_MS,
   type Outcome,
   type Report,
@@ -20,7 +19,7 @@ import type { Floor } from './floor';
 import type { Gate, Taker } from './gate';
 import { handle, preempt, turnAway } from './handle';
 import type { Ledger } from './ledger';
-import type { Notes } from './notes';
+import { Load } from './load';
 import { publishStored } from './output';
 import { postpone } from './policy';
 import { Predecessors } from './predecessors';
@@ -47,6 +46,7 @@ export class Round implements Setting, Taker {
   queued = false;
   readonly size: number = 0;
   readonly results = new Map<number, Results>();
+  readonly load: Load;
   readonly beganAt = performance.now();
   private readonly tasks: (Task | undefined)[];
   /** The next record in each record's lane. */
@@ -60,9 +60,6 @@ export class Round implements Setting, Taker {
   private readonly breakerWaits = new Map<Step, number>();
   private taken = 0;
   private running = 0;
-  private resultBytes = 0;
-  private reservedBytes = 0;
-  private lastVerdict?: string;
   /** The end of its patience, and from the first attempt on, of its slice. */
   private stopsAt = 0;
   private timer?: NodeJS.Timeout;
@@ -84,6 +81,7 @@ export class Round implements Setting, Taker {
       results?.forEach((each, at) => this.results.set(alike[at], each));
       this.size += alike.length;
     }
+    this.load = new Load(request.room);
     this.gate = runner.gates[stage];
     this.clearance = new Clearance(stage, request, runner.services.links.link(ledger.workflowId), announce);
     this.predecessors = new Predecessors(ledger, runner.services, (records) => this.offerAll(records));
@@ -97,12 +95,6 @@ export class Round implements Setting, Taker {
   breakerWaitMs(step: Step): number {
     if (!this.breakerWaits.has(step)) this.breakerWaits.set(step, step.breaker!.waitMs(this.now(), this.luck));
     return this.breakerWaits.get(step)!;
-  }
-
-  reserve(bytes: number): boolean {
-    if (this.reservedBytes + bytes > this.request.room) return false;
-    this.reservedBytes += bytes;
-    return true;
   }
 
   run(patienceMs: number): Promise<Report> {
@@ -148,7 +140,7 @@ export class Round implements Setting, Taker {
     this.touch(record);
     this.running++;
     this.floor.began();
-    if (step) this.resultBytes += step.heaviestResult;
+    if (step) this.load.add(step.heaviestResult);
     // The breaker may have opened while the record waited for its slot.
     const isBarred = !attempt.isProbe && step?.breaker?.mayBeOpen;
     if (isBarred) this.gate.refund(now);
@@ -276,7 +268,7 @@ export class Round implements Setting, Taker {
 
   private readonly attemptEnded = (attempt: Attempt, outcome: Outcome): void => {
     this.ledger.enter(attempt.index, attempt.turn, outcome, attempt.startedAt, performance.now(), attempt.newResults);
-    if (outcome.result === 'failed') this.weigh(outcome);
+    if (outcome.result === 'failed') this.load.addFailure(outcome);
     this.floor.ended(attempt);
     attempt.onFinish(attempt.index, outcome);
     this.gate.release();
@@ -290,19 +282,8 @@ export class Round implements Setting, Taker {
     this.proceed();
   };
 
-  /** Records with one verdict share it in the workflow. */
-  private weigh({ next }: Outcome): void {
-    const { message, stack = '' } = (next?.notes as Notes | undefined)?.verdict?.error ?? {};
-    if (message !== undefined && message !== this.lastVerdict) this.resultBytes += message.length + stack.length;
-    this.lastVerdict = message;
-  }
-
   private mayStart(now: number): boolean {
-    return (
-      now < this.stopsAt &&
-      this.resultBytes + this.reservedBytes < STATE_BYTES &&
-      !(this.stage === 'handle' && this.runner.isPaused)
-    );
+    return now < this.stopsAt && !this.load.isFull && !(this.stage === 'handle' && this.runner.isPaused);
   }
 
   /** What has been done is reported as soon as nothing runs, even if other records still wait for their keys. */
