@@ -55,6 +55,9 @@ export const hasType = (value: Buffer, code: number): boolean => (value[0] & ~WI
 /** The bytes of a binary, a string or a symbol. */
 export const contentOf = (value: Buffer): Buffer => value.subarray(1 + sizeWidth(value[0]));
 
+/** How many items a list or a map says that it has. */
+export const countOf = (value: Buffer): number => contentOf(value).readUIntBE(0, sizeWidth(value[0]));
+
 /** A map's items are its keys and values in turn. */
 export function itemsOf(value: Buffer | undefined, code: number): Buffer[] {
   if (!value || value.equals(NULL) || value[0] === EMPTY_LIST) return [];

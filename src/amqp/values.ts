@@ -1,6 +1,19 @@
 // An AMQP value as a header's bytes and the name of its type: numbers become decimal text, as Kafka's users expect.
 import { isUtf8 } from 'node:buffer';
-import { BINARY, contentOf, hasType, NULL, sized, split, STRING, SYMBOL } from './encoding';
+import {
+  BINARY,
+  contentOf,
+  countOf,
+  hasType,
+  itemsOf,
+  LIST,
+  MAP,
+  NULL,
+  sized,
+  split,
+  STRING,
+  SYMBOL,
+} from './encoding';
 
 interface Fixed {
   code: number;
@@ -78,6 +91,8 @@ const TYPE_OF_CODE = new Map<number, string>([
   [0x55, 'long'],
 ]);
 const [TRUE, FALSE, BOOLEAN] = [0x41, 0x42, 0x56];
+/** The empty list, a character, and the three sizes of decimal. */
+const OTHER_SIMPLE = [0x45, 0x73, 0x74, 0x84, 0x94];
 
 /** What a header is sent as when nothing says otherwise. */
 export const plainType = (bytes: Buffer | null): string => (!bytes ? 'null' : isUtf8(bytes) ? 'string' : 'binary');
@@ -95,6 +110,14 @@ export function decodeValue(value: Buffer): [type: string, bytes: Buffer | null]
   return type ? [type, Buffer.from(FIXED.get(type)!.read(value.subarray(1)))] : ['encoded', value];
 }
 
+/** A broker may drop the connection at a value that it cannot read. Arrays and described values never pass. */
+function isSound(value: Buffer): boolean {
+  const kind = [LIST, MAP].find((code) => hasType(value, code));
+  if (!kind) return OTHER_SIMPLE.includes(value[0]) || decodeValue(value)[0] !== 'encoded';
+  const items = itemsOf(value, kind);
+  return items.length === countOf(value) && items.every(isSound);
+}
+
 /** Undefined if the bytes are not of that type: any Kafka producer can write the header that names it. */
 export function encodeValue(type: unknown, bytes: Buffer | null): Buffer | undefined {
   if (!bytes) return NULL;
@@ -104,7 +127,7 @@ export function encodeValue(type: unknown, bytes: Buffer | null): Buffer | undef
   if (type === 'boolean' && /^(true|false)$/.test(bytes.toString()))
     return Buffer.of(bytes.toString() === 'true' ? TRUE : FALSE);
   try {
-    if (type === 'encoded') return split(bytes).length === 1 ? bytes : undefined;
+    if (type === 'encoded') return split(bytes).length === 1 && isSound(bytes) ? bytes : undefined;
     const fixed = FIXED.get(type as string);
     if (!fixed) return undefined;
     const value = Buffer.allocUnsafe(1 + fixed.width).fill(fixed.code);

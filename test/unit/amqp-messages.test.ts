@@ -11,6 +11,8 @@ import { deadLetterTopic, usesKafka } from '../../src/core/topics';
 import { encodeBody } from '../../src/core/wire';
 import { unwrapLetter, wrapLetter } from '../../src/ops/letters/envelope';
 
+fc.configureGlobal({ seed: 1 });
+
 const { types, message: codec } = rhea;
 const QUEUE = 'amqp://near.example:5672/orders';
 const recordOf = (message: AmqpMessage) => toRecord(codec.encode(message));
@@ -85,6 +87,19 @@ describe('a message as a record', () => {
     expect(idAt(1, { message_id: 'a', body: '' })).not.toBe(idAt(1, { message_id: 'b', body: '' }));
     expect(idAt(1, { body: '' })).not.toBe(idAt(2, { body: '' }));
   });
+});
+
+test.each(['5700', 'c0020157', 'e002ff57'])('a header that claims to be AMQP, but is %s, is sent as bytes', (hex) => {
+  const bytes = Buffer.from(hex, 'hex');
+  const sent = fromRecord({
+    key: null,
+    value: null,
+    headers: [
+      ['a', bytes],
+      ['amqp.types', Buffer.from('{"a":"encoded"}')],
+    ],
+  });
+  expect(Buffer.from(codec.decode(sent).application_properties!.a)).toEqual(bytes);
 });
 
 test('a message without a body gains none', () => {
