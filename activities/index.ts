@@ -12,6 +12,7 @@ import {
   STAGES,
   WAIT_ACTIVITY,
   WATCH_ACTIVITY,
+  type AbortRequest,
   type LastWords,
   type Link,
   type Report,
@@ -46,7 +47,7 @@ export class Activities {
   /** For the task queue of this process alone. */
   readonly own = {
     [WATCH_ACTIVITY]: (request: WatchRequest) => this.watch(request),
-    [ABORT_ACTIVITY]: (request: WatchRequest) => Promise.resolve(this.abort(request)),
+    [ABORT_ACTIVITY]: (request: AbortRequest) => Promise.resolve(this.abort(request)),
   };
   private readonly ledgers = new Ledgers();
   private readonly floor = new Floor<Round>();
@@ -90,13 +91,16 @@ export class Activities {
     const { isLocal, workflowExecution, taskToken } = Context.current().info;
     const { workflowId, runId } = workflowExecution!;
     const calledAt = performance.now();
+    const isStale = Date.now() - request.now > STALE_MS;
     // A process that was frozen finds rounds in its socket that have long since run elsewhere.
-    if (Date.now() - request.now > STALE_MS) {
+    if (isStale) {
       if (isLocal) return nothing('the worker took too long to begin');
       await withDeadline(client, () => client.activity.heartbeat(taskToken));
-      // Or no worker was running, and its workflow has yet to hear of a cancellation.
+    }
+    // Or no worker was running, and its workflow has yet to hear of a cancellation.
+    if (isStale && stage === 'handle') {
       const { raw } = await withDeadline(client, () => client.workflow.getHandle(workflowId, runId).describe());
-      if (stage === 'handle' && raw.pendingWorkflowTask) return { ...nothing(), busy: true };
+      if (raw.pendingWorkflowTask) return { ...nothing(), busy: true };
       request = { ...request, hasWaited: true };
     }
     let ledger = this.ledgers.get(request.batchId);
@@ -141,7 +145,7 @@ export class Activities {
     return this.deliver(stage, ledger, report);
   }
 
-  private abort({ batchId, records }: WatchRequest): void {
+  private abort({ batchId, records }: AbortRequest): void {
     for (const record of records) this.ledgers.get(batchId)?.running[record]?.abort('cancelled');
   }
 

@@ -14,6 +14,7 @@ import {
   SILENCE_MS,
   WAIT_ACTIVITY,
   WATCH_ACTIVITY,
+  type AbortRequest,
   type LastWords,
   type Report,
   type RoundRequest,
@@ -69,7 +70,7 @@ export async function waitBriefly(ms: number, summary: string): Promise<void> {
   await scheduleActivity(WAIT_ACTIVITY, [ms], options).catch(() => sleep(ms, { summary }));
 }
 
-export async function abortHandlers(taskQueue: string, request: WatchRequest): Promise<void> {
+export async function abortHandlers(taskQueue: string, request: AbortRequest): Promise<void> {
   // If this fails the process is gone, which the activity that awaits its handlers finds out.
   await scheduleActivity(ABORT_ACTIVITY, [request], { taskQueue, scheduleToCloseTimeout: SILENCE_MS }).catch(() => {});
 }

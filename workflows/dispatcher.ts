@@ -87,7 +87,7 @@ export class Dispatcher {
       const records = watch.records.filter((record) => this.schedule.standings.of(record).task.cancelled);
       if (records.length === (this.aborted.get(watch) ?? 0)) continue;
       this.aborted.set(watch, records.length);
-      void abortHandlers(watch.queue, { batchId: this.link.batchId, stage: watch.stage, records, losses: this.losses });
+      void abortHandlers(watch.queue, { batchId: this.link.batchId, records });
     }
   }
 

@@ -209,6 +209,8 @@ export interface WatchRequest {
   losses: number;
 }
 
+export type AbortRequest = Pick<WatchRequest, 'batchId' | 'records'>;
+
 /** A heartbeat's details, which reach the workflow if the worker is lost. */
 export interface LastWords {
   begun?: boolean;

@@ -3,7 +3,7 @@ import type * as Rhea from 'rhea';
 import { UNORDERED } from '../../workflows/keys';
 import { LATEST_TIME } from '../core/batch';
 import { hashKey } from '../core/ids';
-import { headerOf, type Brokers } from '../core/queues';
+import { headerOf, LETTER_ORIGIN, type Brokers } from '../core/queues';
 import type { Message } from '../core/record';
 import { encodeBody } from '../core/wire';
 import { CREATION_TIME } from './fields';
@@ -27,7 +27,7 @@ export interface Received {
 
 /** A letter that somebody has moved back to its queue is a message again, or each new letter would hold the last. */
 function withoutEnvelope(message: Message, queue: string): Message {
-  if (headerOf(message, 'ackflow_origin')?.toString() !== queue) return message;
+  if (headerOf(message, LETTER_ORIGIN)?.toString() !== queue) return message;
   return { ...message, headers: message.headers.filter(([name]) => !name.startsWith('ackflow_')) };
 }
 
@@ -56,7 +56,11 @@ export class Receiver {
 
   /** The broker may send no more. */
   get isFull(): boolean {
-    return this.credit <= 0 || this.heldBytes > FLOOD_BYTES;
+    return this.credit <= 0 || this.isFlooded;
+  }
+
+  private get isFlooded(): boolean {
+    return this.heldBytes > FLOOD_BYTES;
   }
 
   /** Lets the broker send until this many are held, or fewer if they are large. */
@@ -74,7 +78,7 @@ export class Receiver {
       this.heldBytes -= body.length;
       delivery.accept();
     }
-    if (this.heldBytes <= FLOOD_BYTES) this.line.setReading(true);
+    if (!this.isFlooded) this.line.setReading(true);
   }
 
   /** Gives back what is held, which the broker then does not count as a failed delivery. */
@@ -96,7 +100,7 @@ export class Receiver {
     this.credit--;
     this.heldBytes += body.length;
     this.usualBytes = Math.max(body.length, 0.99 * (this.usualBytes ?? 0));
-    if (this.heldBytes > FLOOD_BYTES && this.link?.is_open()) this.line.setReading(false);
+    if (this.isFlooded && this.link?.is_open()) this.line.setReading(false);
     this.onNews();
   }
 }

@@ -15,10 +15,11 @@ export const MAX_PACKED_BYTES = 1024 * 1024;
 export const MAX_PACKED_RECORD_BYTES = 1.5 * 1024 * 1024;
 export const MAX_RECORD_BYTES = 32 * 1024 * 1024;
 
-/** On JSON this is at least twice as fast as deflate's lowest level, and a little smaller. */
 /** A Date's limit. Not far past it, the steps between timestamps would be inexact. */
 export const LATEST_TIME = 8.64e15;
 const NO_TIME = -1;
+
+/** On JSON this is at least twice as fast as deflate's lowest level, and a little smaller. */
 const BROTLI = { [constants.BROTLI_PARAM_QUALITY]: 1, [constants.BROTLI_PARAM_LGWIN]: 18 };
 
 /** Records `from` up to `to` of a slab. */

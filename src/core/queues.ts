@@ -20,6 +20,9 @@ export const AMQP = {
   unreadable: 'amqp.unreadable',
 } as const;
 
+/** The property in which a dead letter on a queue names its source. */
+export const LETTER_ORIGIN = 'ackflow_origin';
+
 /** The name of the error for a message that a working broker will not have. */
 export const REJECTED = 'MessageRejected';
 

@@ -77,7 +77,7 @@ export function unfinishedOf({ open, topic, partition }: Chain): OpenWorkflow[] 
 /** Lists at most once. */
 function listerFor({ client, config }: Session): () => Promise<string[]> {
   let listed: Promise<string[]> | undefined;
-  return () => (listed ??= listUnfinishedLinks(client, config.group));
+  return () => (listed ??= listUnfinishedLinks(client, config.group, ['Running']));
 }
 
 export async function surveyPartition(

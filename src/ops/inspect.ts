@@ -4,13 +4,13 @@ import { chainPrefix, offsetOfCursor } from '../core/ids';
 import { isQueue } from '../core/queues';
 import { usesKafka } from '../core/topics';
 import { describeLink } from '../temporal/links';
+import { readStory } from '../temporal/story';
 import { chainOf } from './chains';
 import type { Position } from './letters/letter';
 import { RedriveLog, type Claim } from './letters/redrive-log';
 import { checkPlace, positionsOfKey, workflowCovering } from './locate';
 import { positionsOfId, redrivesAfter } from './queues';
 import { chosenRoutes, topicsOfRoute, type RouteChoice, type Session } from './session';
-import { readStory } from '../temporal/story';
 import { timelineOf, type TimelineEntry } from './timeline';
 import { uiLink } from './ui-link';
 

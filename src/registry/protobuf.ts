@@ -1,4 +1,5 @@
-import protobuf, { type Field, type IParserResult, type Namespace, type Type } from 'protobufjs';
+import type * as Protobuf from 'protobufjs';
+import type { Field, IParserResult, Namespace, Type } from 'protobufjs';
 import { WireReader } from '../core/wire';
 import type { Source } from './client';
 import { exactInteger } from './library';
@@ -21,8 +22,9 @@ function withExactIntegers(value: unknown, fields: Field[] | undefined): unknown
   const message = value as Fields;
   for (const { name, repeated, map, resolvedType } of fields) {
     if (!Object.hasOwn(message, name)) continue;
+    // An enum has no fields.
     const exact = (each: unknown): unknown =>
-      withExactIntegers(each, resolvedType instanceof protobuf.Type ? resolvedType.fieldsArray : undefined);
+      withExactIntegers(each, (resolvedType as Partial<Type> | null)?.fieldsArray);
     if (map) {
       const entries = Object.entries(message[name] as Fields);
       message[name] = Object.fromEntries(entries.map(([key, each]) => [key, exact(each)]));
@@ -32,6 +34,8 @@ function withExactIntegers(value: unknown, fields: Field[] | undefined): unknown
 }
 
 export function protobufDecoder({ text, references }: Source): (bytes: Buffer) => unknown {
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- an import would slow every program that loads ackflow
+  const protobuf = require('protobufjs') as typeof Protobuf;
   const root = new protobuf.Root();
   const parse = (source: string): IParserResult => protobuf.parse(source, root, { keepCase: true });
   const messagesIn = ({ nestedArray }: Namespace): Type[] =>

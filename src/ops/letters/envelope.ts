@@ -1,7 +1,7 @@
 // A dead letter on a queue: the message as it was, with properties that say why. AMQP cannot hold every key and list
 // of headers, so one property has those as a Kafka dead letter would. The names are stored, and must not change.
 import { createHash } from 'node:crypto';
-import { AMQP, headerOf, isQueue } from '../../core/queues';
+import { AMQP, headerOf, isQueue, LETTER_ORIGIN } from '../../core/queues';
 import type { Header, Message } from '../../core/record';
 import { encodeBody, WireReader } from '../../core/wire';
 import { LetterReader, seriesOf, type DeadLetter, type Position } from './letter';
@@ -24,7 +24,7 @@ export function wrapLetter(message: Message, time: number): Message {
   const { topic, offset } = letter.origin!;
   const added = {
     ackflow_id: letter.details.id,
-    ackflow_origin: topic,
+    [LETTER_ORIGIN]: topic,
     ackflow_reason: letter.details.reason,
     ackflow_attempts: letter.details.attempts,
     ackflow_error: letter.error.name,
